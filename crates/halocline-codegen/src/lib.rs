@@ -1,0 +1,1 @@
+//! Kernels built from Rust expressions and printed as C or CUDA.

@@ -1,0 +1,1 @@
+//! Domain decomposition, halo exchange and exact collectives for ndarray arrays.

@@ -1,0 +1,1 @@
+//! Compile, cache, bind and launch halocline kernels.

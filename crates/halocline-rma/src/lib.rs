@@ -1,0 +1,1 @@
+//! Safe MPI windows, and locks, counters and conditions across ranks.

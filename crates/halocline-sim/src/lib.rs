@@ -1,0 +1,1 @@
+//! Fields, steps and a time-tiled loop on structured grids.

@@ -1,0 +1,1 @@
+//! Arrays that stay coherent between the host and CUDA devices.

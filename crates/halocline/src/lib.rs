@@ -1,0 +1,1 @@
+//! Write a stencil once and run it on threads, MPI ranks or GPUs with the same bits.

@@ -1,0 +1,1 @@
+//! Set-up, tests, linters and benchmarks of the workspace.
