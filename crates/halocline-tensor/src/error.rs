@@ -1,0 +1,116 @@
+//! Everything that can go wrong with a tensor.
+
+use std::ops::Range;
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation on a shape, a tensor or a device failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A shape was given a size below zero.
+    #[error("axis {axis} has the negative size {size}")]
+    NegativeSize {
+        /// The axis, from 0.
+        axis: usize,
+        /// The size given.
+        size: i128,
+    },
+
+    /// A shape's count of elements or of bytes exceeds `isize::MAX`.
+    #[error("the shape {dims:?} is too large: its size overflows the address space")]
+    Overflow {
+        /// The sizes given.
+        dims: Vec<u128>,
+    },
+
+    /// Two things that must hold equally many elements do not.
+    #[error("{what} holds {found} elements but must hold {expected}")]
+    SizeMismatch {
+        /// What has the wrong size.
+        what: &'static str,
+        /// The count needed.
+        expected: usize,
+        /// The count given.
+        found: usize,
+    },
+
+    /// A region does not lie inside its tensor.
+    #[error(
+        "the region {ranges:?} does not fit the shape {dims:?}: give one range inside each axis"
+    )]
+    BadRegion {
+        /// The ranges given.
+        ranges: Vec<Range<usize>>,
+        /// The tensor's sizes.
+        dims: Vec<usize>,
+    },
+
+    /// The tensor has no current copy anywhere.
+    #[error("the tensor holds no values: write it with `write_only` or `fill` before reading it")]
+    Unwritten,
+
+    /// Releasing this copy would lose the tensor's values.
+    #[error(
+        "{device} holds the only current copy: move the tensor elsewhere first, or use `discard`"
+    )]
+    OnlyCopy {
+        /// The device's name.
+        device: String,
+    },
+
+    /// A device could not allocate.
+    #[error("{device} is out of memory: could not allocate {bytes} bytes")]
+    OutOfMemory {
+        /// The device's name.
+        device: String,
+        /// The size asked for.
+        bytes: usize,
+    },
+
+    /// A write failed after it had changed part of a buffer, so that copy is no longer current.
+    #[error("a write was left half done, and that copy's values are lost: {0}")]
+    Interrupted(Box<Error>),
+
+    /// A device reported a failure of its own.
+    #[error("{device}: {cause}")]
+    Device {
+        /// The device's name.
+        device: String,
+        /// What the device reported.
+        cause: Box<dyn std::error::Error + Send + Sync>,
+    },
+}
+
+impl Error {
+    /// Wraps a failure of `device`. For implementations of [`Device`](crate::Device).
+    pub fn device(
+        device: impl std::fmt::Display,
+        cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+    ) -> Self {
+        Self::Device {
+            device: device.to_string(),
+            cause: cause.into(),
+        }
+    }
+
+    /// Drops the claim that values were lost, for a write whose target held none.
+    pub(crate) fn harmless(self) -> Self {
+        match self {
+            Self::Interrupted(cause) => *cause,
+            other => other,
+        }
+    }
+}
+
+pub(crate) fn expect_size(what: &'static str, expected: usize, found: usize) -> Result<()> {
+    if expected == found {
+        return Ok(());
+    }
+    Err(Error::SizeMismatch {
+        what,
+        expected,
+        found,
+    })
+}

@@ -1,0 +1,4 @@
+//! The tensor as its users see it.
+
+mod host;
+mod shapes;
