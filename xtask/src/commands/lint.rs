@@ -1,0 +1,103 @@
+//! `cargo xtask lint`: rustfmt, the crate graph, ruff, mypy, clippy and rustdoc.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::cargo::{self, Cargo};
+use crate::harness::Phases;
+use crate::python::Venv;
+use crate::{layers, process, workspace};
+
+/// NumPy is here for its type annotations.
+const PYTHON_LINTERS: &[&str] = &["ruff==0.14.10", "mypy==1.19.1", "numpy==2.3.5"];
+
+/// What to lint. With no options, everything.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Only this package's Rust; `halocline-` may be left off. May be repeated.
+    #[arg(short, long)]
+    package: Vec<String>,
+    /// Only the Python files.
+    #[arg(long, conflicts_with = "package")]
+    python: bool,
+}
+
+/// Runs the command.
+pub fn run(args: &Args) -> Result<()> {
+    let mut phases = Phases::default();
+    if args.package.is_empty() {
+        phases.run("ruff and mypy", python);
+    }
+    if !args.python {
+        rust(&args.package, &mut phases)?;
+    }
+    phases.finish()
+}
+
+fn rust(names: &[String], phases: &mut Phases) -> Result<()> {
+    let packages = workspace::select(names)?;
+    let selection = cargo::selection(names, &packages);
+    phases.run("crate graph", || layers::check(&workspace::packages()?));
+    let Some(cargo) = phases.run("set-up", || Cargo::for_all_features(&packages)) else {
+        return Ok(());
+    };
+    phases.run("rustfmt", || {
+        let each = packages.iter().map(|p| format!("--package={}", p.name));
+        process::run(cargo.command("fmt").args(each).arg("--check"))
+    });
+    let clippy = |flags: &[&str]| {
+        let mut command = cargo.command("clippy");
+        command.args(&selection).args(flags);
+        process::run(command.args(["--keep-going", "--", "--deny=warnings"]))
+    };
+    phases.run("clippy, all features", || {
+        clippy(&["--all-features", "--all-targets"])?;
+        // `--all-targets` leaves out tests with `test = false`.
+        let launched = packages.iter().flat_map(|p| &p.launched_tests);
+        (launched.collect::<BTreeSet<_>>().iter())
+            .try_for_each(|name| clippy(&["--all-features", "--test", name]))
+    });
+    phases.run("clippy, default features", || clippy(&["--all-targets"]));
+    phases.run("rustdoc", || {
+        let mut command = cargo.command("doc");
+        command
+            .env("RUSTDOCFLAGS", "--deny=warnings")
+            .args(&selection);
+        process::run(command.args(["--all-features", "--no-deps", "--lib", "--keep-going"]))
+    });
+    Ok(())
+}
+
+fn python() -> Result<()> {
+    let files = python_files(workspace::root())?;
+    if files.is_empty() {
+        return Ok(());
+    }
+    let venv = Venv::with("lint", PYTHON_LINTERS)?;
+    let tool = |args: &[&str]| process::run(venv.python().arg("-m").args(args).args(&files));
+    let cache = format!("--cache-dir={}", venv.folder().join("mypy-cache").display());
+    tool(&["ruff", "format", "--no-cache", "--diff"])?;
+    tool(&["ruff", "check", "--no-cache"])?;
+    tool(&["mypy", &cache])
+}
+
+fn python_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let (name, path) = (entry.file_name(), entry.path());
+        if name == "target" || name.to_string_lossy().starts_with('.') {
+            continue;
+        }
+        if entry.file_type()?.is_dir() {
+            files.extend(python_files(&path)?);
+        } else if path.extension().is_some_and(|extension| extension == "py") {
+            files.push(path);
+        }
+    }
+    files.sort();
+    Ok(files)
+}

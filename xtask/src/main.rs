@@ -1,0 +1,38 @@
+//! The command line of `cargo xtask`.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use xtask::bench::Benchmark;
+use xtask::commands::{lint, run, test};
+
+/// Set-up, tests, linters and benchmarks of the workspace.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Get what is missing, then run every test, multi-rank jobs included.
+    Test(test::Args),
+    /// Build an example in release mode and run it, alone or on MPI ranks.
+    Run(run::Args),
+    /// Run the formatters' checks and the linters.
+    Lint(lint::Args),
+    /// Time halocline against its peers.
+    #[command(subcommand)]
+    Bench(Benchmark),
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Test(args) => test::run(&args),
+        Task::Run(args) => run::run(&args),
+        Task::Lint(args) => lint::run(&args),
+        Task::Bench(benchmark) => benchmark.run(),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The multi-rank jobs of `halocline`.
+
+use crate::harness::Suite;
+
+pub fn suite() -> Suite {
+    Suite::new("halocline")
+}

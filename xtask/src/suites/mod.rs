@@ -1,0 +1,12 @@
+//! One file for each crate whose tests need more than `cargo test`.
+
+mod domain;
+mod halocline;
+mod rma;
+
+use crate::harness::Suite;
+
+/// Every suite, lowest layer first.
+pub fn all() -> Vec<Suite> {
+    vec![rma::suite(), domain::suite(), halocline::suite()]
+}
