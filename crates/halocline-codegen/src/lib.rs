@@ -1,1 +1,43 @@
 //! Kernels built from Rust expressions and printed as C or CUDA.
+//!
+//! Ordinary Rust builds a graph of typed [`Expr`] nodes, so difference orders and velocity sets can
+//! be chosen at run time. The result is a validated [`Stencil`], which can be printed
+//! ([`Stencil::to_c`]) or evaluated ([`Interpreter`]). Both give the same bits: operations keep the
+//! order in which they were written, and nothing is fused unless it says [`Expr::mul_add`].
+//!
+//! ```
+//! use halocline_codegen::{COptions, Stencil, laplacian};
+//!
+//! let heat = Stencil::build("heat", 2, |k| {
+//!     let u = k.load::<f64>("u");
+//!     k.store("next", u + k.scalar::<f64>("rate") * laplacian(u, 4));
+//! })?;
+//! assert_eq!(heat.arrays()[0].footprint().high(), [0, 2, 2]);
+//! println!("{}", heat.to_c(&COptions::new()));
+//! # Ok::<(), halocline_codegen::Error>(())
+//! ```
+//!
+//! This crate does no I/O and runs no compiler; `halocline-jit` does.
+
+#![forbid(unsafe_code)]
+
+pub mod difference;
+mod error;
+mod expr;
+mod ir;
+mod print;
+mod stencil;
+mod types;
+
+pub use difference::laplacian;
+pub use error::Error;
+pub use expr::{Expr, IntoExpr};
+pub use print::c::COptions;
+pub use stencil::{ArrayInfo, Builder, Footprint, Interpreter, ScalarInfo, Stencil};
+pub use types::{Element, Float, Integer, Logical, Number, Type, Value};
+
+/// The farthest that a stencil may read from the cell it computes, along one axis.
+pub const MAX_REACH: usize = 128;
+
+/// The most distinct operations that one kernel may build. Nesting depth has no limit of its own.
+pub const MAX_NODES: usize = 1 << 20;

@@ -1,0 +1,51 @@
+//! What can be wrong with a kernel.
+
+use crate::{MAX_NODES, MAX_REACH, Type};
+
+/// Why a kernel could not be built.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The number of axes is not 1, 2 or 3.
+    #[error("a stencil has 1 to 3 axes, not {0}")]
+    Dimensions(usize),
+    /// An axis does not exist.
+    #[error("there is no axis {axis} on a grid of {axes} axes (they count from 0)")]
+    Axis {
+        /// The axis asked for.
+        axis: usize,
+        /// How many there are.
+        axes: usize,
+    },
+    /// A read lies beyond [`MAX_REACH`].
+    #[error("a shift reaches {0} cells; the limit is {MAX_REACH}")]
+    Reach(i64),
+    /// The kernel has more than [`MAX_NODES`] operations.
+    #[error("the kernel has more than {MAX_NODES} operations; split it into stages")]
+    TooLarge,
+    /// A difference order is odd, zero or too high.
+    #[error("a difference order must be even and from 2 to {max}, not {0}", max = 2 * MAX_REACH)]
+    Order(usize),
+    /// One name is used with two element types.
+    #[error("`{name}` is used as {first} and as {second}")]
+    TypeConflict {
+        /// The array or scalar.
+        name: String,
+        /// Its type at first use.
+        first: Type,
+        /// The other type.
+        second: Type,
+    },
+    /// One name stands for two different things.
+    #[error("`{0}` is used for two different arguments: check its kind and its axes")]
+    NameConflict(String),
+    /// An array is stored to twice.
+    #[error("`{0}` is stored twice")]
+    StoredTwice(String),
+    /// An array is written while neighbouring cells still read it.
+    #[error("`{0}` is written and also read at an offset; store to a second array")]
+    InPlaceOffset(String),
+    /// The kernel has no effect.
+    #[error("the stencil stores nothing")]
+    NoStores,
+}

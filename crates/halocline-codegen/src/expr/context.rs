@@ -1,0 +1,81 @@
+//! The graph under construction. It keeps the first error, so that operators need no `Result`.
+
+use std::cell::RefCell;
+
+use crate::ir::{Graph, Id, Node};
+use crate::{Error, MAX_NODES, MAX_REACH, Type, Value};
+
+#[derive(Debug)]
+pub(crate) struct Context {
+    axes: usize,
+    graph: RefCell<Graph>,
+    error: RefCell<Option<Error>>,
+}
+
+impl Context {
+    pub(crate) fn new(axes: usize) -> Self {
+        Self {
+            axes,
+            graph: RefCell::default(),
+            error: RefCell::default(),
+        }
+    }
+
+    /// How many axes the grid has.
+    pub(crate) fn axes(&self) -> usize {
+        self.axes
+    }
+
+    /// The place of a user's axis among three, or `None` after recording an error.
+    pub(crate) fn padded_axis(&self, axis: usize) -> Option<usize> {
+        if axis >= self.axes {
+            self.fail(Error::Axis {
+                axis,
+                axes: self.axes,
+            });
+            return None;
+        }
+        Some(axis + 3 - self.axes)
+    }
+
+    pub(crate) fn fail(&self, error: Error) {
+        self.error.borrow_mut().get_or_insert(error);
+    }
+
+    /// After a failure the graph stops growing, so a runaway builder ends quickly.
+    pub(crate) fn add(&self, node: Node, ty: Type) -> Id {
+        let mut graph = self.graph.borrow_mut();
+        if graph.len() >= MAX_NODES {
+            self.fail(Error::TooLarge);
+        }
+        let failed = self.error.borrow().is_some();
+        graph.add(
+            if failed {
+                Node::Const(Value::from_bits(ty, 0))
+            } else {
+                node
+            },
+            ty,
+        )
+    }
+
+    pub(crate) fn shift(&self, id: Id, axis: usize, by: i32) -> Id {
+        if by == 0 || self.error.borrow().is_some() {
+            return id;
+        }
+        let mut graph = self.graph.borrow_mut();
+        let (shifted, reach) = graph.shift(&[id], axis, by);
+        if reach as usize > MAX_REACH {
+            self.fail(Error::Reach(reach.into()));
+        } else if graph.len() > MAX_NODES {
+            self.fail(Error::TooLarge);
+        }
+        shifted[0]
+    }
+
+    pub(crate) fn finish(self) -> Result<Graph, Error> {
+        self.error
+            .into_inner()
+            .map_or(Ok(self.graph.into_inner()), Err)
+    }
+}

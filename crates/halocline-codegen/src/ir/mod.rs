@@ -1,0 +1,61 @@
+//! The typed IR: pure operations in an interned graph.
+//!
+//! A node's operands always come before it, so every pass is a loop and none recurses.
+
+mod graph;
+mod op;
+
+pub(crate) use graph::Graph;
+pub(crate) use op::{Math, Op};
+
+use crate::Value;
+
+/// A node's place in its [`Graph`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Id(u32);
+
+impl Id {
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A distance in cells. Grids of fewer than three axes are padded at the front.
+pub(crate) type Offset = [i32; 3];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Node {
+    Const(Value),
+    /// The scalar argument of this number.
+    Scalar(usize),
+    /// `axes` says which axes the array lies on; `offset` is zero on the others.
+    Load {
+        array: usize,
+        axes: [bool; 3],
+        offset: Offset,
+    },
+    /// The cell's global index along `axis`, plus `offset`.
+    Index {
+        axis: usize,
+        offset: i32,
+    },
+    /// Operands past the operation's arity repeat the first.
+    Apply(Op, [Id; 3]),
+}
+
+impl Node {
+    pub(crate) fn apply(op: Op, operands: &[Id]) -> Self {
+        debug_assert_eq!(operands.len(), op.arity());
+        Self::Apply(
+            op,
+            std::array::from_fn(|i| *operands.get(i).unwrap_or(&operands[0])),
+        )
+    }
+
+    pub(crate) fn operands(&self) -> &[Id] {
+        match self {
+            Self::Apply(op, operands) => &operands[..op.arity()],
+            _ => &[],
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! The operations and their meaning. Every one is defined for all operands: none traps.
+
+use crate::{Type, Value};
+
+/// A function of the C math library, by its name there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Math {
+    Fabs,
+    Sqrt,
+    Floor,
+    Ceil,
+    Exp,
+    Log,
+    Sin,
+    Cos,
+    Tan,
+    Tanh,
+    Atan2,
+    Pow,
+    Fma,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Op {
+    Neg,
+    Not,
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Rem,
+    And,
+    Or,
+    Xor,
+    /// The shift count is taken modulo the type's width.
+    Shl,
+    Shr,
+    Lt,
+    Le,
+    Eq,
+    Ne,
+    Select,
+    /// As Rust's `as`; a cast to bool tests for non-zero.
+    Cast(Type),
+    Math(Math),
+}
+
+macro_rules! float_op {
+    ($float:ty, $op:expr, $operands:expr) => {{
+        let x = |i: usize| $operands[i].get::<$float>().expect("operands share a type");
+        match $op {
+            Op::Lt => Value::from(x(0) < x(1)),
+            Op::Le => Value::from(x(0) <= x(1)),
+            Op::Eq => Value::from(x(0) == x(1)),
+            Op::Ne => Value::from(x(0) != x(1)),
+            op => Value::from(match op {
+                Op::Neg => -x(0),
+                Op::Add => x(0) + x(1),
+                Op::Sub => x(0) - x(1),
+                Op::Mul => x(0) * x(1),
+                Op::Div => x(0) / x(1),
+                Op::Math(Math::Fabs) => x(0).abs(),
+                Op::Math(Math::Sqrt) => x(0).sqrt(),
+                Op::Math(Math::Floor) => x(0).floor(),
+                Op::Math(Math::Ceil) => x(0).ceil(),
+                Op::Math(Math::Exp) => x(0).exp(),
+                Op::Math(Math::Log) => x(0).ln(),
+                Op::Math(Math::Sin) => x(0).sin(),
+                Op::Math(Math::Cos) => x(0).cos(),
+                Op::Math(Math::Tan) => x(0).tan(),
+                Op::Math(Math::Tanh) => x(0).tanh(),
+                Op::Math(Math::Atan2) => x(0).atan2(x(1)),
+                Op::Math(Math::Pow) => x(0).powf(x(1)),
+                Op::Math(Math::Fma) => x(0).mul_add(x(1), x(2)),
+                op => unreachable!("{op:?} on a float"),
+            }),
+        }
+    }};
+}
+
+impl Op {
+    pub(crate) fn arity(self) -> usize {
+        match self {
+            Self::Select | Self::Math(Math::Fma) => 3,
+            Self::Math(Math::Atan2 | Math::Pow) => 2,
+            Self::Neg | Self::Not | Self::Cast(_) | Self::Math(_) => 1,
+            _ => 2,
+        }
+    }
+
+    pub(crate) fn eval(self, operands: &[Value]) -> Value {
+        match (self, operands[0].ty()) {
+            (Self::Select, _) => operands[if operands[0].bits() != 0 { 1 } else { 2 }],
+            (Self::Cast(to), _) => cast(operands[0], to),
+            (_, Type::F32) => float_op!(f32, self, operands),
+            (_, Type::F64) => float_op!(f64, self, operands),
+            (Self::Not, Type::Bool) => Value::from(operands[0].bits() == 0),
+            (_, ty) => self.eval_integer(ty, |i| operands[i].integer()),
+        }
+    }
+
+    fn eval_integer(self, ty: Type, x: impl Fn(usize) -> i128) -> Value {
+        let count = || x(1) & (8 * ty.size() as i128 - 1);
+        let wide = match self {
+            Self::Lt => return Value::from(x(0) < x(1)),
+            Self::Le => return Value::from(x(0) <= x(1)),
+            Self::Eq => return Value::from(x(0) == x(1)),
+            Self::Ne => return Value::from(x(0) != x(1)),
+            Self::Neg => -x(0),
+            Self::Not => !x(0),
+            Self::Add => x(0) + x(1),
+            Self::Sub => x(0) - x(1),
+            Self::Mul => x(0).wrapping_mul(x(1)),
+            Self::Div => x(0).checked_div(x(1)).unwrap_or(0),
+            Self::Rem => x(0).checked_rem(x(1)).unwrap_or(x(0)),
+            Self::And => x(0) & x(1),
+            Self::Or => x(0) | x(1),
+            Self::Xor => x(0) ^ x(1),
+            Self::Shl => x(0) << count(),
+            Self::Shr => x(0) >> count(),
+            op => unreachable!("{op:?} on an integer"),
+        };
+        Value::from_bits(ty, wide as u64)
+    }
+}
+
+fn cast(value: Value, to: Type) -> Value {
+    match (value.ty().is_float(), to) {
+        (_, Type::Bool) => Value::from(value.to_f64() != 0.0),
+        (_, Type::F64) => Value::from(value.to_f64()),
+        (true, Type::F32) => Value::from(value.to_f64() as f32),
+        (false, Type::F32) => Value::from(value.integer() as f32),
+        (true, _) => {
+            let (least, greatest) = to.integer_range();
+            Value::from_bits(to, (value.to_f64() as i128).clamp(least, greatest) as u64)
+        }
+        (false, _) => Value::from_bits(to, value.integer() as u64),
+    }
+}

@@ -1,0 +1,179 @@
+//! Operations on several cells of a row at once, in the vector extensions of GCC and Clang.
+//!
+//! All types get the same number of lanes. A vector of bools is a `mask`: lanes of all ones or all
+//! zeros, as wide as the widest type.
+
+use super::prelude::{Prelude, infix, is_arithmetic, unsigned};
+use crate::Type;
+use crate::ir::{Math, Op};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Lanes {
+    pub(crate) count: usize,
+    /// Bytes in a lane of the widest type.
+    pub(crate) widest: usize,
+}
+
+impl Lanes {
+    /// Defines the vector type of `ty` and returns its name.
+    pub(crate) fn ty(self, prelude: &mut Prelude, ty: Type) -> String {
+        if ty == Type::Bool {
+            return self.mask(prelude, self.widest);
+        }
+        let element = prelude.ty(ty);
+        self.vector(prelude, &element, ty.size(), &element)
+    }
+
+    fn vector(self, prelude: &mut Prelude, element: &str, size: usize, stem: &str) -> String {
+        let (name, bytes) = (format!("{stem}x{}", self.count), size * self.count);
+        prelude.define(format!(
+            "typedef {element} {name} __attribute__((vector_size({bytes}), aligned({size}), may_alias));"
+        ));
+        name
+    }
+
+    fn mask(self, prelude: &mut Prelude, size: usize) -> String {
+        let element = ["signed char", "short", "int", "long long"][size.ilog2() as usize];
+        self.vector(prelude, element, size, &format!("mask{}", 8 * size))
+    }
+
+    /// Changes the lane size of a mask. GCC vectorises only conversions by a factor of two.
+    fn resize(self, prelude: &mut Prelude, mask: String, from: usize, to: usize) -> String {
+        if from == to {
+            return mask;
+        }
+        let next = if from < to { from * 2 } else { from / 2 };
+        let mask = format!(
+            "__builtin_convertvector({mask}, {})",
+            self.mask(prelude, next)
+        );
+        self.resize(prelude, mask, next, to)
+    }
+
+    /// The mask that a comparison of lanes of `size` bytes gives.
+    pub(crate) fn compare(self, prelude: &mut Prelude, comparison: &str, size: usize) -> String {
+        let mask = format!("({})({comparison})", self.mask(prelude, size));
+        self.resize(prelude, mask, size, self.widest)
+    }
+
+    /// A scalar in every lane.
+    pub(crate) fn splat(self, prelude: &mut Prelude, ty: Type, scalar: &str) -> String {
+        let (element, vector) = (prelude.ty(ty), self.ty(prelude, ty));
+        let lanes = vec![if ty == Type::Bool { "-x" } else { "x" }; self.count].join(", ");
+        let body = format!("return ({vector}){{{lanes}}};");
+        let args = format!("{element} x");
+        format!(
+            "{}({scalar})",
+            prelude.function(&vector, &format!("all_{element}"), &args, &body)
+        )
+    }
+
+    /// 0, 1, 2 and so on.
+    pub(crate) fn iota(self, prelude: &mut Prelude) -> String {
+        let lanes: Vec<_> = (0..self.count).map(|lane| lane.to_string()).collect();
+        format!("({}){{{}}}", self.ty(prelude, Type::I32), lanes.join(", "))
+    }
+
+    pub(crate) fn load(self, prelude: &mut Prelude, ty: Type, address: &str) -> String {
+        if ty == Type::Bool {
+            let bytes = self.load(prelude, Type::U8, address);
+            return self.compare(prelude, &format!("{bytes} != 0"), 1);
+        }
+        let (element, vector) = (prelude.ty(ty), self.ty(prelude, ty));
+        let (args, body) = (
+            format!("const {element} *p"),
+            format!("return *(const {vector} *)p;"),
+        );
+        format!(
+            "{}({address})",
+            prelude.function(&vector, &format!("load_{element}"), &args, &body)
+        )
+    }
+
+    /// The statement that stores `value`.
+    pub(crate) fn store(
+        self,
+        prelude: &mut Prelude,
+        ty: Type,
+        address: &str,
+        value: &str,
+    ) -> String {
+        if ty == Type::Bool {
+            let bytes = self.apply(prelude, Op::Cast(Type::U8), ty, &[value.to_owned()]);
+            return self.store(prelude, Type::U8, address, &bytes);
+        }
+        format!("*({} *)({address}) = {value};", self.ty(prelude, ty))
+    }
+
+    /// `op` on vectors. `ty` is the type of the last operand.
+    pub(crate) fn apply(self, prelude: &mut Prelude, op: Op, ty: Type, x: &[String]) -> String {
+        let (a, b) = (&x[0], &x[x.len() - 1]);
+        let vector = self.ty(prelude, ty);
+        let size = if ty == Type::Bool {
+            self.widest
+        } else {
+            ty.size()
+        };
+        match (op, infix(op)) {
+            (Op::Lt | Op::Le | Op::Eq | Op::Ne, Some(symbol)) => {
+                self.compare(prelude, &format!("{a} {symbol} {b}"), size)
+            }
+            (Op::Add | Op::Sub | Op::Mul, Some(symbol)) if ty.is_signed_integer() => {
+                let wrapping = self.ty(prelude, unsigned(ty));
+                format!("({vector})(({wrapping}){a} {symbol} ({wrapping}){b})")
+            }
+            (_, Some(symbol)) if ty.is_float() || op != Op::Div => format!("({a} {symbol} {b})"),
+            (Op::Neg, _) if ty.is_float() => format!("(- {a})"),
+            (Op::Not, _) => format!("~{a}"),
+            (Op::Math(Math::Fabs), _) => {
+                let (bits, keep) = (self.mask(prelude, size), u64::MAX >> (65 - 8 * size));
+                format!("({vector})(({bits}){a} & {keep:#x})")
+            }
+            (Op::Select, _) => {
+                let bits = self.mask(prelude, size);
+                let args = format!("{bits} m, {vector} a, {vector} b");
+                let body = format!("return ({vector})((m & ({bits})a) | (~m & ({bits})b));");
+                let select = prelude.function(&vector, &format!("select_{vector}"), &args, &body);
+                format!(
+                    "{select}({}, {}, {b})",
+                    self.resize(prelude, a.clone(), self.widest, size),
+                    x[1]
+                )
+            }
+            (Op::Cast(Type::Bool), _) => self.compare(prelude, &format!("{a} != 0"), size),
+            (Op::Cast(to), _) if ty == Type::Bool => {
+                let [one, zero] = ["1", "0"].map(|value| self.splat(prelude, to, value));
+                self.apply(prelude, Op::Select, to, &[a.clone(), one, zero])
+            }
+            (Op::Cast(to), _) if to.is_float() || !ty.is_float() => {
+                format!("__builtin_convertvector({a}, {})", self.ty(prelude, to))
+            }
+            _ => format!("{}({})", self.lane_by_lane(prelude, op, ty), x.join(", ")),
+        }
+    }
+
+    /// Whether a scalar may stand beside a vector in `op` with no splat.
+    pub(crate) fn takes_scalars(op: Op, ty: Type) -> bool {
+        ty.is_float() && is_arithmetic(op)
+    }
+
+    /// A function that applies the scalar form to each lane. Compilers vectorise those that the CPU
+    /// has an instruction for.
+    fn lane_by_lane(self, prelude: &mut Prelude, op: Op, ty: Type) -> String {
+        let vector = self.ty(prelude, ty);
+        let result = self.ty(prelude, if let Op::Cast(to) = op { to } else { ty });
+        let names = &["a", "b", "c"][..op.arity()];
+        let args: Vec<_> = names
+            .iter()
+            .map(|name| format!("{vector} {name}"))
+            .collect();
+        let lanes: Vec<_> = names.iter().map(|name| format!("{name}[l]")).collect();
+        let value = prelude.apply(op, ty, &lanes);
+        let body = format!(
+            "{result} r; for (int l = 0; l < {}; l++) r[l] = {value}; return r;",
+            self.count
+        );
+        let name = super::text::sanitise(&format!("{op:?} {vector}"));
+        prelude.function(&result, &name, &args.join(", "), &body)
+    }
+}

@@ -1,0 +1,276 @@
+//! A validated stencil: the arrays and scalars it takes, and what it stores in each cell.
+
+mod builder;
+mod footprint;
+mod interpreter;
+
+pub use builder::Builder;
+pub use footprint::Footprint;
+pub use interpreter::Interpreter;
+
+use crate::ir::{Graph, Id, Node};
+use crate::{Error, Type};
+
+/// One update, applied to every cell of a box. All reads see the values from before the update.
+///
+/// Only a valid stencil can exist. In particular an array that is both read and written is read at
+/// the cell itself alone, so cells can be computed in any order.
+///
+/// What a stencil reports has three axes. One with fewer is padded at the front, so the last axis is
+/// always axis 2.
+#[derive(Clone, Debug)]
+pub struct Stencil {
+    name: String,
+    axes: usize,
+    arrays: Vec<ArrayInfo>,
+    scalars: Vec<ScalarInfo>,
+    /// Holds nothing that the stores do not need.
+    pub(crate) graph: Graph,
+    /// Arrays and their new values.
+    pub(crate) stores: Vec<(usize, Id)>,
+}
+
+/// An array argument of a [`Stencil`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ArrayInfo {
+    name: String,
+    ty: Type,
+    axes: [bool; 3],
+    footprint: Footprint,
+    written: bool,
+}
+
+/// A scalar argument of a [`Stencil`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ScalarInfo {
+    name: String,
+    ty: Type,
+}
+
+impl Stencil {
+    /// Builds a stencil on a grid of 1 to 3 `axes`.
+    pub fn build(
+        name: &str,
+        axes: usize,
+        body: impl for<'k> FnOnce(Builder<'k>),
+    ) -> Result<Self, Error> {
+        builder::build(name, axes, body)
+    }
+
+    /// The name that it was built with.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// How many axes its grid has.
+    pub fn ndim(&self) -> usize {
+        self.axes
+    }
+
+    /// The arrays that it reads or writes, in the order in which generated code takes them.
+    pub fn arrays(&self) -> &[ArrayInfo] {
+        &self.arrays
+    }
+
+    /// The scalars that it reads, in the order in which generated code takes them.
+    pub fn scalars(&self) -> &[ScalarInfo] {
+        &self.scalars
+    }
+
+    /// The arrays that it writes, as places in [`arrays`](Self::arrays), in the order of the stores.
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.stores.iter().map(|&(array, _)| array)
+    }
+
+    /// Arithmetic operations for each cell.
+    pub fn operations(&self) -> usize {
+        self.graph
+            .iter()
+            .filter(|(node, _)| matches!(node, Node::Apply(..)))
+            .count()
+    }
+
+    /// Whether it uses the global index along each axis.
+    pub fn uses_index(&self) -> [bool; 3] {
+        let uses = |wanted| {
+            self.graph
+                .iter()
+                .any(|(n, _)| matches!(*n, Node::Index { axis, .. } if axis == wanted))
+        };
+        [0, 1, 2].map(uses)
+    }
+
+    /// The array of which `output` is a plain copy, if it is one.
+    pub fn copy_source(&self, output: &str) -> Option<&ArrayInfo> {
+        let &(_, value) = self
+            .stores
+            .iter()
+            .find(|(a, _)| self.arrays[*a].name == output)?;
+        match *self.graph.node(value) {
+            Node::Load {
+                array,
+                offset: [0, 0, 0],
+                ..
+            } => Some(&self.arrays[array]),
+            _ => None,
+        }
+    }
+
+    /// A stencil with only some of the stores. `target` gets each output's name, and returns the
+    /// array that is to take its value, or `None` to drop it. Unused arguments go too.
+    pub fn retarget(&self, mut target: impl FnMut(&str) -> Option<String>) -> Result<Self, Error> {
+        let stores = (self.stores.iter())
+            .filter_map(|&(array, value)| Some((target(&self.arrays[array].name)?, value)))
+            .collect();
+        Self::assemble(
+            &self.name,
+            self.axes,
+            &self.graph,
+            &self.arrays,
+            &self.scalars,
+            stores,
+        )
+    }
+
+    /// Keeps what `stores` need, numbers the arguments in order of use, and validates the result.
+    fn assemble(
+        name: &str,
+        axes: usize,
+        source: &Graph,
+        source_arrays: &[ArrayInfo],
+        source_scalars: &[ScalarInfo],
+        stores: Vec<(String, Id)>,
+    ) -> Result<Self, Error> {
+        if stores.is_empty() {
+            return Err(Error::NoStores);
+        }
+        let (mut graph, mut arrays, mut scalars) = (Graph::default(), Vec::new(), Vec::new());
+        let roots: Vec<Id> = stores.iter().map(|&(_, value)| value).collect();
+        let roots = source.copy_into(&mut graph, &roots, |node| match node {
+            Node::Scalar(scalar) => {
+                scalars.push(source_scalars[scalar].clone());
+                Node::Scalar(scalars.len() - 1)
+            }
+            Node::Load {
+                array,
+                axes,
+                offset,
+            } => {
+                let info = &source_arrays[array];
+                let array = place(&mut arrays, &info.name, info.ty, axes)
+                    .expect("the source holds each name once");
+                arrays[array].footprint.insert(offset);
+                Node::Load {
+                    array,
+                    axes,
+                    offset,
+                }
+            }
+            node => node,
+        });
+
+        let mut numbered = Vec::new();
+        for ((output, _), value) in stores.into_iter().zip(roots) {
+            let array = place(&mut arrays, &output, graph.ty(value), all_axes(axes))?;
+            if std::mem::replace(&mut arrays[array].written, true) {
+                return Err(Error::StoredTwice(output));
+            }
+            if arrays[array].footprint.has_offsets() {
+                return Err(Error::InPlaceOffset(output));
+            }
+            numbered.push((array, value));
+        }
+        if let Some(scalar) = scalars
+            .iter()
+            .find(|s| arrays.iter().any(|a| a.name == s.name))
+        {
+            return Err(Error::NameConflict(scalar.name.clone()));
+        }
+        Ok(Self {
+            name: name.to_owned(),
+            axes,
+            arrays,
+            scalars,
+            graph,
+            stores: numbered,
+        })
+    }
+}
+
+fn all_axes(count: usize) -> [bool; 3] {
+    [0, 1, 2].map(|axis| axis + count >= 3)
+}
+
+/// The number of the array `name`, which is added if it is new.
+fn place(
+    arrays: &mut Vec<ArrayInfo>,
+    name: &str,
+    ty: Type,
+    axes: [bool; 3],
+) -> Result<usize, Error> {
+    let name = name.to_owned();
+    match arrays.iter().position(|array| array.name == name) {
+        Some(i) if arrays[i].ty != ty => Err(Error::TypeConflict {
+            name,
+            first: arrays[i].ty,
+            second: ty,
+        }),
+        Some(i) if arrays[i].axes != axes => Err(Error::NameConflict(name)),
+        Some(i) => Ok(i),
+        None => {
+            let footprint = Footprint::default();
+            arrays.push(ArrayInfo {
+                name,
+                ty,
+                axes,
+                footprint,
+                written: false,
+            });
+            Ok(arrays.len() - 1)
+        }
+    }
+}
+
+impl ArrayInfo {
+    /// The name that the stencil gave it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its element type.
+    pub fn ty(&self) -> Type {
+        self.ty
+    }
+
+    /// The axes along which it varies. Generated code ignores its strides on the others.
+    pub fn axes(&self) -> [bool; 3] {
+        self.axes
+    }
+
+    /// Where it is read, relative to the cell being computed.
+    pub fn footprint(&self) -> &Footprint {
+        &self.footprint
+    }
+
+    /// Whether it is read.
+    pub fn is_read(&self) -> bool {
+        !self.footprint.offsets().is_empty()
+    }
+
+    /// Whether it is written. Writes go to the cell being computed.
+    pub fn is_written(&self) -> bool {
+        self.written
+    }
+}
+
+impl ScalarInfo {
+    /// The name that the stencil gave it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its type.
+    pub fn ty(&self) -> Type {
+        self.ty
+    }
+}

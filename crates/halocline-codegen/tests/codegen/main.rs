@@ -1,0 +1,4 @@
+//! Tests of the builder, the interpreter and the differences. `halocline-jit` runs the printed code.
+
+mod differences;
+mod stencils;
