@@ -1,1 +1,36 @@
-//! Domain decomposition, halo exchange and exact collectives for ndarray arrays.
+//! Domain decomposition, halo exchange and exact collectives for `ndarray` arrays.
+//!
+//! ```
+//! use halocline_domain::{Decomposition, Error, Reduce, launch};
+//!
+//! launch(|world| {
+//!     let grid = Decomposition::new(&[64, 48], world.size())?;
+//!     let cells: usize = grid.block(world.rank()).iter().map(|range| range.len()).product();
+//!     assert_eq!(world.all_reduce_one(cells, Reduce::Sum)?, 64 * 48);
+//!     Ok::<_, Error>(())
+//! })?;
+//! # Ok::<_, Error>(())
+//! ```
+
+mod decomposition;
+mod error;
+mod exchange;
+mod launch;
+mod layout;
+mod sum;
+mod transport;
+mod world;
+
+#[cfg(feature = "mpi")]
+pub use mpi;
+pub use ndarray;
+
+pub use self::decomposition::Decomposition;
+pub use self::error::{Error, Result};
+pub use self::exchange::{ExchangePlan, Halo, LocalCopy, Schedule, Stencil, Transfer};
+#[cfg(feature = "mpi")]
+pub use self::launch::launch_on;
+pub use self::launch::{Launcher, launch, launch_threads};
+pub use self::layout::{Block, Dim, Layout};
+pub use self::sum::{ExactSum, Float};
+pub use self::world::{Reduce, Reducible, World};

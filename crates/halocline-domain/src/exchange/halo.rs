@@ -1,0 +1,98 @@
+//! What a plan is to exchange of one array.
+
+use std::fmt;
+
+use crate::{Block, Error, Layout, Result};
+
+/// Which ghost entries a stencil reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Stencil {
+    /// Those beyond the owned entries along one axis only.
+    Star,
+    /// Edges and corners as well.
+    Box,
+}
+
+/// One array's part in an exchange. By default that is its whole halo, corners included.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[must_use]
+pub struct Halo {
+    pub(super) layout: Layout,
+    pub(super) element_size: usize,
+    widths: Option<Vec<[usize; 2]>>,
+    pub(super) stencil: Stencil,
+}
+
+impl Halo {
+    /// The halo of an array of `T`.
+    pub fn new<T: bytemuck::Pod>(layout: &Layout) -> Self {
+        Self::with_element_size(layout, size_of::<T>())
+    }
+
+    /// The halo of an array whose elements take `bytes` each.
+    pub fn with_element_size(layout: &Layout, bytes: usize) -> Self {
+        Self {
+            layout: layout.clone(),
+            element_size: bytes,
+            widths: None,
+            stencil: Stencil::Box,
+        }
+    }
+
+    /// Fills only this many ghost entries on the low and the high side of each axis of the array.
+    /// They may be wider than a neighbour's block or the whole axis, but not than the layout's halo.
+    pub fn widths(mut self, widths: impl IntoIterator<Item = [usize; 2]>) -> Self {
+        self.widths = Some(widths.into_iter().collect());
+        self
+    }
+
+    /// Fills the ghost entries that this stencil reads.
+    pub fn stencil(mut self, stencil: Stencil) -> Self {
+        self.stencil = stencil;
+        self
+    }
+
+    /// The widths to exchange, checked against the allocation.
+    pub(super) fn widths_in(&self, block: &Block) -> Result<Vec<[usize; 2]>> {
+        let fail = |problem| Err(Error::array(block.name(), problem));
+        let allocated: Vec<[usize; 2]> = block.lines().iter().map(|line| line.halo).collect();
+        let Some(widths) = &self.widths else {
+            return Ok(allocated);
+        };
+        if widths.len() != allocated.len() {
+            return fail(format!(
+                "it has {} axes, but widths were given for {}",
+                allocated.len(),
+                widths.len()
+            ));
+        }
+        for (axis, ([low, high], [has_low, has_high])) in widths.iter().zip(&allocated).enumerate()
+        {
+            if low > has_low || high > has_high {
+                return fail(format!(
+                    "cannot exchange widths {low}+{high} on its axis {axis}, where the halo is {has_low}+{has_high}"
+                ));
+            }
+        }
+        Ok(widths.clone())
+    }
+}
+
+/// One line with all that the ranks must agree on.
+impl fmt::Display for Halo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let stencil = match self.stencil {
+            Stencil::Star => "star",
+            Stencil::Box => "box",
+        };
+        write!(
+            f,
+            "{}, {} bytes an element, {stencil}",
+            self.layout, self.element_size
+        )?;
+        self.widths
+            .as_ref()
+            .map_or(Ok(()), |widths| write!(f, " of widths {widths:?}"))
+    }
+}

@@ -1,0 +1,131 @@
+//! Halo exchange: a reusable plan, and its two phases.
+
+mod halo;
+mod route;
+mod runs;
+mod schedule;
+
+use std::fmt::{self, Write};
+
+pub use self::halo::{Halo, Stencil};
+use self::route::Flow;
+pub use self::schedule::{LocalCopy, Schedule, Transfer};
+use crate::transport::Ends;
+use crate::{Decomposition, Error, Result, World};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Phase {
+    Idle,
+    Started,
+    /// An error or a panic cut a phase short, so the ranks are out of step.
+    Broken,
+}
+
+/// Fills the halos of a list of arrays, in one message a peer, as often as needed.
+///
+/// Making a plan is collective, and every rank must use it equally often. It then allocates
+/// nothing, talks only to its neighbours, and can be dropped at any time. Several plans may be in
+/// flight at once.
+pub struct ExchangePlan {
+    // Before `world`, which keeps what the ends refer to.
+    ends: Ends,
+    world: World,
+    schedule: Schedule,
+    phase: Phase,
+}
+
+impl ExchangePlan {
+    /// Plans the exchange of `halos`. Collective.
+    ///
+    /// # Errors
+    ///
+    /// The same on all ranks: if they pass different arguments, the grid is split for another
+    /// number of ranks, a layout does not fit the grid, or a width does not fit its layout.
+    pub fn new(world: &World, grid: &Decomposition, halos: &[Halo]) -> Result<Self> {
+        let description = fmt::from_fn(|f| {
+            write!(f, "{grid}")?;
+            halos
+                .iter()
+                .try_for_each(|halo| f.write_char('\n').and_then(|()| write!(f, "{halo}")))
+        });
+        world.require_same("an exchange plan", description)?;
+        let schedule = world.agree_typed(
+            grid.check_fits(world)
+                .and_then(|()| Schedule::new(grid, world.rank(), halos)),
+        )?;
+        let ends = forward(world, &schedule).connect()?;
+        Ok(Self {
+            ends,
+            world: world.clone(),
+            schedule,
+            phase: Phase::Idle,
+        })
+    }
+
+    /// What this rank sends, receives and copies.
+    pub fn schedule(&self) -> &Schedule {
+        &self.schedule
+    }
+
+    /// How many of [`Schedule::messages`] go through memory that is shared with the peer.
+    pub fn shared_messages(&self) -> usize {
+        self.ends
+            .outlets
+            .iter()
+            .filter(|outlet| outlet.is_shared())
+            .count()
+    }
+
+    /// Starts an exchange for a caller that does its own packing, say on a GPU.
+    ///
+    /// `pack` is called for each of [`Schedule::sends`] in order, and fills a buffer of
+    /// [`Transfer::bytes`] that is aligned to 16. The order of the elements in it is the caller's
+    /// choice: the peer's box has the same shape. The caller also makes the [`Schedule::copies`].
+    pub fn start_with(&mut self, mut pack: impl FnMut(&Transfer, &mut [u8])) -> Result<()> {
+        self.enter(Phase::Idle)?;
+        forward(&self.world, &self.schedule).start(&mut self.ends, &mut pack)?;
+        self.phase = Phase::Started;
+        Ok(())
+    }
+
+    /// Waits for the exchange that [`Self::start_with`] began, and calls `unpack` for each of
+    /// [`Schedule::receives`] in order, with the bytes that the peer packed, aligned to 16.
+    pub fn finish_with(&mut self, mut unpack: impl FnMut(&Transfer, &[u8])) -> Result<()> {
+        self.enter(Phase::Started)?;
+        forward(&self.world, &self.schedule).finish(&mut self.ends, &mut unpack)?;
+        self.phase = Phase::Idle;
+        Ok(())
+    }
+
+    /// Checks the phase, and leaves the plan broken until the caller has succeeded.
+    fn enter(&mut self, expected: Phase) -> Result<()> {
+        let problem = match self.phase {
+            phase if phase == expected => {
+                self.phase = Phase::Broken;
+                return Ok(());
+            }
+            Phase::Idle => "no exchange has been started with this plan",
+            Phase::Started => "the last exchange with this plan has not been finished",
+            Phase::Broken => "an earlier exchange with this plan failed",
+        };
+        Err(Error::Usage(problem.to_owned()))
+    }
+}
+
+fn forward<'a>(world: &'a World, schedule: &'a Schedule) -> Flow<'a> {
+    Flow {
+        world,
+        blocks: &schedule.blocks,
+        outgoing: &schedule.outgoing,
+        incoming: &schedule.incoming,
+    }
+}
+
+impl fmt::Debug for ExchangePlan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ExchangePlan")
+            .field("schedule", &self.schedule)
+            .field("phase", &self.phase)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,246 @@
+//! What one rank sends, receives and copies in an exchange. Pure: nothing here communicates.
+
+use std::ops::Range;
+
+use super::runs::{self, Run};
+use super::{Halo, Stencil};
+use crate::decomposition::MAX_LEN;
+use crate::transport::Link;
+use crate::{Block, Decomposition, Error, Result};
+
+/// Each transfer starts at a multiple of this in its message.
+const ALIGNMENT: usize = 16;
+
+/// A box of one array that goes to, or comes from, another rank.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Transfer {
+    array: usize,
+    peer: usize,
+    region: Vec<Range<usize>>,
+    bytes: usize,
+    /// Where it starts in its message.
+    offset: usize,
+}
+
+impl Transfer {
+    /// The array's position in the list that made the plan.
+    pub fn array(&self) -> usize {
+        self.array
+    }
+
+    /// The rank at the other end.
+    pub fn peer(&self) -> usize {
+        self.peer
+    }
+
+    /// The box, in local indices, one range for each axis of the array. It is never empty.
+    pub fn region(&self) -> &[Range<usize>] {
+        &self.region
+    }
+
+    /// The size of the box's elements together.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn in_message(&self) -> Range<usize> {
+        self.offset..self.offset + self.bytes
+    }
+}
+
+/// A box of ghost entries that a rank fills from its own array, where an axis wraps round.
+///
+/// Every source is owned and no two destinations overlap, so copies can run in any order or at once.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LocalCopy {
+    array: usize,
+    source: Vec<Range<usize>>,
+    destination: Vec<Range<usize>>,
+}
+
+impl LocalCopy {
+    /// The array's position in the list that made the plan.
+    pub fn array(&self) -> usize {
+        self.array
+    }
+
+    /// The owned entries to read, in local indices.
+    pub fn source(&self) -> &[Range<usize>] {
+        &self.source
+    }
+
+    /// The ghost entries to write, in local indices. The box has the shape of the source.
+    pub fn destination(&self) -> &[Range<usize>] {
+        &self.destination
+    }
+}
+
+/// All transfers in one direction, grouped into one message a peer.
+#[derive(Clone, Debug)]
+pub(super) struct Traffic {
+    transfers: Vec<Transfer>,
+    pub links: Vec<Link>,
+}
+
+impl Traffic {
+    /// Both ends list a pair's transfers in the same order, and the sort keeps it.
+    fn new(mut transfers: Vec<Transfer>) -> Result<Self> {
+        transfers.sort_by_key(|transfer| transfer.peer);
+        let mut links = Vec::new();
+        for message in transfers.chunk_by_mut(|a, b| a.peer == b.peer) {
+            let (peer, mut bytes) = (message[0].peer, 0_usize);
+            for transfer in message {
+                transfer.offset = bytes.next_multiple_of(ALIGNMENT);
+                bytes = transfer.offset.saturating_add(transfer.bytes);
+                if bytes > MAX_LEN {
+                    return Err(Error::Usage(format!(
+                        "the halos exchanged with rank {peer} take more than {MAX_LEN} bytes"
+                    )));
+                }
+            }
+            links.push(Link { peer, bytes });
+        }
+        Ok(Self { transfers, links })
+    }
+
+    /// The transfers of each link.
+    pub(super) fn messages(&self) -> impl Iterator<Item = &[Transfer]> {
+        self.transfers.chunk_by(|a, b| a.peer == b.peer)
+    }
+}
+
+/// One rank's side of an exchange, worked out with no communication.
+///
+/// Its cost is in proportion to the rank's neighbours, whatever the size of the job.
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    pub(super) blocks: Vec<Block>,
+    pub(super) outgoing: Traffic,
+    pub(super) incoming: Traffic,
+    copies: Vec<LocalCopy>,
+}
+
+impl Schedule {
+    /// What `rank` does to fill `halos`. Ghost entries beyond a wall are left alone.
+    ///
+    /// # Errors
+    ///
+    /// If a layout does not fit the grid, or a width does not fit its layout.
+    pub fn new(grid: &Decomposition, rank: usize, halos: &[Halo]) -> Result<Self> {
+        let (mut blocks, mut sends, mut receives, mut copies) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (array, halo) in halos.iter().enumerate() {
+            let block = halo.layout.block(grid, rank)?;
+            let widths = halo.widths_in(&block)?;
+            let lines = || block.lines().iter().zip(widths.iter().copied());
+            let peer = |runs: &[&Run]| {
+                let steps = block.lines().iter().zip(runs);
+                steps.fold(rank, |peer, (line, run)| {
+                    peer - line.coord * line.rank_stride + run.peer * line.rank_stride
+                })
+            };
+            let transfer = |peer, region: Vec<Range<usize>>| {
+                let bytes = region
+                    .iter()
+                    .map(Range::len)
+                    .product::<usize>()
+                    .saturating_mul(halo.element_size);
+                Transfer {
+                    array,
+                    peer,
+                    region,
+                    bytes,
+                    offset: 0,
+                }
+            };
+            let source = |runs: &[&Run]| runs.iter().map(|run| run.source.clone()).collect();
+            let destination =
+                |runs: &[&Run]| runs.iter().map(|run| run.destination.clone()).collect();
+
+            let wanted: Vec<_> = lines()
+                .map(|(line, widths)| runs::wanted(line, line.coord, widths))
+                .collect();
+            for_each_box(
+                &wanted,
+                halo.stencil,
+                &mut Vec::new(),
+                &mut |runs| match peer(runs) {
+                    peer if peer == rank => copies.push(LocalCopy {
+                        array,
+                        source: source(runs),
+                        destination: destination(runs),
+                    }),
+                    peer => receives.push(transfer(peer, destination(runs))),
+                },
+            );
+            let offered: Vec<_> = lines()
+                .map(|(line, widths)| runs::offered(line, widths))
+                .collect();
+            for_each_box(&offered, halo.stencil, &mut Vec::new(), &mut |runs| {
+                if peer(runs) != rank {
+                    sends.push(transfer(peer(runs), source(runs)));
+                }
+            });
+            blocks.push(block);
+        }
+        Ok(Self {
+            blocks,
+            outgoing: Traffic::new(sends)?,
+            incoming: Traffic::new(receives)?,
+            copies,
+        })
+    }
+
+    /// This rank's part of each array.
+    pub fn blocks(&self) -> &[Block] {
+        &self.blocks
+    }
+
+    /// The boxes of owned entries that other ranks need, by peer and then by array.
+    pub fn sends(&self) -> &[Transfer] {
+        &self.outgoing.transfers
+    }
+
+    /// The boxes of ghost entries that other ranks fill, by peer and then by array.
+    pub fn receives(&self) -> &[Transfer] {
+        &self.incoming.transfers
+    }
+
+    /// The boxes of ghost entries that this rank fills itself, by array.
+    pub fn copies(&self) -> &[LocalCopy] {
+        &self.copies
+    }
+
+    /// How many messages this rank sends in one exchange: one for each peer that needs any.
+    pub fn messages(&self) -> usize {
+        self.outgoing.links.len()
+    }
+
+    /// How many bytes of elements this rank sends in one exchange.
+    pub fn bytes(&self) -> usize {
+        self.sends().iter().map(Transfer::bytes).sum()
+    }
+}
+
+/// Visits each choice of one run an axis that lands in the part of the halo that `stencil` reads.
+fn for_each_box<'a>(
+    axes: &'a [Vec<Run>],
+    stencil: Stencil,
+    chosen: &mut Vec<&'a Run>,
+    visit: &mut dyn FnMut(&[&Run]),
+) {
+    let in_halo = chosen.iter().any(|run| run.ghost);
+    let Some(runs) = axes.get(chosen.len()) else {
+        return if in_halo {
+            visit(chosen)
+        };
+    };
+    for run in runs
+        .iter()
+        .filter(|run| !(run.ghost && in_halo && stencil == Stencil::Star))
+    {
+        chosen.push(run);
+        for_each_box(axes, stencil, chosen, visit);
+        chosen.pop();
+    }
+}

@@ -1,0 +1,122 @@
+//! What the rest of the crate asks of the ranks underneath it: one rank, threads, or MPI.
+
+mod backoff;
+mod buffer;
+mod lane;
+#[cfg(feature = "mpi")]
+pub(crate) mod mpi;
+pub(crate) mod solo;
+pub(crate) mod threads;
+
+use std::fmt::Display;
+use std::rc::Rc;
+
+use crate::Result;
+
+/// The largest tag of a user's message. Those above it are the crate's own.
+pub(crate) const MAX_TAG: u16 = 16_382;
+/// The tag of the messages that make up a gather or a scatter.
+pub(crate) const COLLECTIVE_TAG: u16 = MAX_TAG + 1;
+
+/// How an all-reduce combines words. Every element type is mapped onto `i64` first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Combine {
+    Sum,
+    Min,
+    And,
+    /// Adds this many leading words, and takes the minimum of the others.
+    SumThenMin(usize),
+}
+
+impl Combine {
+    pub(crate) fn apply(self, into: &mut [i64], from: &[i64]) {
+        let pairs = into.iter_mut().zip(from);
+        match self {
+            Self::Sum => pairs.for_each(|(a, b)| *a = a.wrapping_add(*b)),
+            Self::Min => pairs.for_each(|(a, b)| *a = (*a).min(*b)),
+            Self::And => pairs.for_each(|(a, b)| *a &= b),
+            Self::SumThenMin(sums) => {
+                Self::Sum.apply(&mut into[..sums], &from[..sums]);
+                Self::Min.apply(&mut into[sums..], &from[sums..]);
+            }
+        }
+    }
+}
+
+/// Where a rank sits in its group and on its node.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Place {
+    pub rank: usize,
+    pub size: usize,
+    pub node_rank: usize,
+    pub node_size: usize,
+}
+
+/// One direction of a plan's traffic with one peer: the same number of bytes in every round.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Link {
+    pub peer: usize,
+    pub bytes: usize,
+}
+
+/// The sending end of a [`Link`]. No method blocks.
+pub(crate) trait Outlet {
+    /// Whether the next message can be written.
+    fn is_free(&mut self) -> bool;
+    /// Lets `fill` write the next message, and sends it. Panics unless the outlet is free.
+    fn send(&mut self, fill: &mut dyn FnMut(&mut [u8]));
+    /// Whether the last message will arrive with no more help from this rank.
+    fn is_flushed(&mut self) -> bool;
+    /// Whether the peer reads the very memory that `send` fills.
+    fn is_shared(&self) -> bool;
+}
+
+/// The receiving end of a [`Link`]. No method blocks.
+pub(crate) trait Inlet {
+    /// Says that a message is on its way.
+    fn expect(&mut self);
+    /// Whether it is here.
+    fn has_arrived(&mut self) -> bool;
+    /// Lets `drain` read it. Panics unless it has arrived.
+    fn receive(&mut self, drain: &mut dyn FnMut(&[u8]));
+}
+
+/// The ends of a plan's links, in the order in which they were asked for.
+#[derive(Default)]
+pub(crate) struct Ends {
+    pub outlets: Vec<Box<dyn Outlet>>,
+    pub inlets: Vec<Box<dyn Inlet>>,
+}
+
+/// A group of ranks. Callers have checked that every rank they name exists.
+pub(crate) trait Transport {
+    fn place(&self) -> Place;
+
+    /// Collective. No rank returns before all have entered, unless `words` is empty.
+    fn all_reduce(&self, words: &mut [i64], how: Combine) -> Result<()>;
+
+    /// Collective.
+    fn broadcast(&self, bytes: &mut [u8], root: usize) -> Result<()>;
+
+    /// Sends to one other rank and receives from one, either or both, at the same time.
+    fn transfer(
+        &self,
+        tag: u16,
+        send: Option<(usize, &[u8])>,
+        from: Option<usize>,
+    ) -> Result<Vec<u8>>;
+
+    /// Collective. Ranks keep their order within each colour.
+    fn split(&self, colour: u32) -> Result<Rc<dyn Transport>>;
+
+    /// Collective. Each link names another rank, which asks for the matching link.
+    fn connect(&self, sends: &[Link], receives: &[Link]) -> Result<Ends>;
+
+    /// Polls `ready`, which only `peer` can make true.
+    fn wait(&self, peer: usize, what: &dyn Display, ready: &mut dyn FnMut() -> bool) -> Result<()>;
+
+    #[cfg(feature = "mpi")]
+    fn communicator(&self) -> Option<&::mpi::topology::SimpleCommunicator> {
+        None
+    }
+}

@@ -1,0 +1,131 @@
+//! A group of ranks, and what it can do together.
+
+mod agree;
+mod messages;
+mod reduce;
+
+use std::rc::Rc;
+
+#[cfg(feature = "mpi")]
+pub(crate) use self::agree::fingerprint;
+pub use self::reduce::{Reduce, Reducible};
+use crate::transport::{Combine, Place, Transport};
+use crate::{Error, Result};
+
+/// A group of ranks, as one of them sees it. [`launch`](crate::launch) lends the first.
+///
+/// A method marked *collective* must be called by every rank of the group, in the same order and
+/// with the same lengths, types and root. Cloning is cheap, and no drop is collective. A world
+/// stays on the thread of its rank; other threads can compute, but not communicate.
+#[derive(Clone)]
+pub struct World(Rc<Shared>);
+
+struct Shared {
+    transport: Rc<dyn Transport>,
+    place: Place,
+    core_share: usize,
+}
+
+impl World {
+    pub(crate) fn new(transport: Rc<dyn Transport>, core_share: usize) -> Self {
+        Self(Rc::new(Shared {
+            place: transport.place(),
+            transport,
+            core_share,
+        }))
+    }
+
+    pub(crate) fn transport(&self) -> &dyn Transport {
+        &*self.0.transport
+    }
+
+    /// This rank's number, from 0.
+    pub fn rank(&self) -> usize {
+        self.0.place.rank
+    }
+
+    /// The number of ranks.
+    pub fn size(&self) -> usize {
+        self.0.place.size
+    }
+
+    /// Whether this is rank 0.
+    pub fn is_root(&self) -> bool {
+        self.rank() == 0
+    }
+
+    /// This rank's number among those of the group that run on its node.
+    pub fn node_rank(&self) -> usize {
+        self.0.place.node_rank
+    }
+
+    /// How many ranks of the group run on this node.
+    pub fn node_size(&self) -> usize {
+        self.0.place.node_size
+    }
+
+    /// How many cores this rank can use without crowding the other ranks of the launch: each core
+    /// that it may run on is divided among the ranks that may too. At least 1.
+    pub fn core_share(&self) -> usize {
+        self.0.core_share
+    }
+
+    /// Waits until every rank has called it. Collective.
+    pub fn barrier(&self) -> Result<()> {
+        self.transport().all_reduce(&mut [0], Combine::And)
+    }
+
+    /// Forms one group of the ranks that name each `group`, in their present order. Collective.
+    ///
+    /// A group that all its ranks have dropped is freed by a later split, or by the launch.
+    pub fn split(&self, group: usize) -> Result<World> {
+        let colour =
+            i32::try_from(group).map_err(|_| format!("group number {group} is above {}", i32::MAX));
+        let colour = self.agree(colour)?;
+        Ok(Self::new(
+            self.transport().split(colour as u32)?,
+            self.core_share(),
+        ))
+    }
+
+    /// A communicator of the same ranks in the same order, for the caller's own MPI calls, or
+    /// `None` where the ranks are not MPI processes. It carries none of our messages.
+    #[cfg(feature = "mpi")]
+    pub fn communicator(&self) -> Option<&mpi::topology::SimpleCommunicator> {
+        self.transport().communicator()
+    }
+
+    /// Ends the whole job at once with exit status `status`, from any one rank.
+    pub fn abort(&self, status: i32) -> ! {
+        let message = format!(
+            "rank {} of {} aborts the job with status {status}",
+            self.rank(),
+            self.size()
+        );
+        #[cfg(feature = "mpi")]
+        if self.communicator().is_some() {
+            crate::transport::mpi::abort(message, status);
+        }
+        eprintln!("halocline: {message}");
+        std::process::exit(status)
+    }
+
+    pub(crate) fn check_rank(&self, rank: usize, role: &str) -> Result<()> {
+        if rank < self.size() {
+            return Ok(());
+        }
+        Err(Error::Usage(format!(
+            "the {role} is rank {rank}, but the last rank is {}",
+            self.size() - 1
+        )))
+    }
+}
+
+impl std::fmt::Debug for World {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("World")
+            .field("rank", &self.rank())
+            .field("size", &self.size())
+            .finish_non_exhaustive()
+    }
+}

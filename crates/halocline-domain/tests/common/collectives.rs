@@ -1,0 +1,183 @@
+//! The collectives of a world, on any number of ranks.
+
+use halocline_domain::{Error, ExactSum, Reduce, Result, World};
+
+pub fn integers_reduce(world: &World) -> Result<()> {
+    let (rank, size) = (world.rank(), world.size());
+    let mut many: Vec<i32> = (0..40).map(|i| i - rank as i32).collect();
+    world.all_reduce(&mut many, Reduce::Sum)?;
+    assert!(
+        many.iter()
+            .zip(0..)
+            .all(|(&sum, i)| sum == (0..size as i32).map(|rank| i - rank).sum::<i32>())
+    );
+    assert_eq!(
+        world.all_reduce_one(200_u8, Reduce::Sum)?,
+        (200 * size) as u8
+    );
+    let high = if world.is_root() {
+        u64::MAX
+    } else {
+        rank as u64
+    };
+    assert_eq!(world.all_reduce_one(high, Reduce::Max)?, u64::MAX);
+    assert_eq!(
+        world.all_reduce_one(high, Reduce::Min)?,
+        if size > 1 { 1 } else { u64::MAX }
+    );
+    assert_eq!(
+        world.all_reduce_one(-(rank as i8), Reduce::Min)?,
+        1 - size as i8
+    );
+    assert_eq!(
+        world.all_reduce_one(1_u16 << rank, Reduce::Or)?,
+        (1 << size) - 1
+    );
+    assert_eq!(
+        world.all_reduce_one(!(1_i64 << rank), Reduce::And)?,
+        -1 << size
+    );
+    assert!(world.all_reduce_one(rank + 1 == size, Reduce::Or)?);
+    assert!(!world.all_reduce_one(rank + 1 != size, Reduce::And)?);
+    let refused = world.all_reduce_one(1.0_f32, Reduce::Or).unwrap_err();
+    assert_eq!(
+        refused.to_string(),
+        "the reduction `Or` is not defined for `f32`"
+    );
+    Ok(())
+}
+
+pub fn floats_reduce(world: &World) -> Result<()> {
+    let (rank, size) = (world.rank(), world.size());
+    let last = |there: f64, elsewhere: f64| if rank + 1 == size { there } else { elsewhere };
+    for how in [Reduce::Sum, Reduce::Min, Reduce::Max] {
+        assert!(
+            world
+                .all_reduce_one(last(f64::NAN, f64::INFINITY), how)?
+                .is_nan()
+        );
+        assert!(
+            world
+                .all_reduce_one(last(-f64::NAN, 1.0) as f32, how)?
+                .is_nan()
+        );
+    }
+    assert!(
+        world
+            .all_reduce_one(last(-0.0, 0.0), Reduce::Min)?
+            .is_sign_negative()
+    );
+    assert!(
+        world
+            .all_reduce_one(last(0.0, -0.0), Reduce::Max)?
+            .is_sign_positive()
+    );
+    assert_eq!(world.all_reduce_one(-1.5 - rank as f32, Reduce::Max)?, -1.5);
+
+    // Each of the small terms is lost if it is added to the large one alone.
+    let large = 2_f64.powi(54);
+    let mut sums = [last(large, 1.0), 0.0, last(f64::NEG_INFINITY, 1.0), 5e-324];
+    world.all_reduce(&mut sums, Reduce::Sum)?;
+    assert_eq!(
+        sums,
+        [
+            ((1_u64 << 54) + size as u64 - 1) as f64,
+            0.0,
+            f64::NEG_INFINITY,
+            f64::from_bits(size as u64)
+        ]
+    );
+
+    let mut sums = [
+        ExactSum::from_iter([1e300, -0.25]),
+        ExactSum::from_iter([rank as f32]),
+    ];
+    sums[0].add(-1e300);
+    let (mut minima, mut maxima) = ([rank as f64, last(f64::NAN, 0.0)], [rank as f64]);
+    world.all_reduce_exact(&mut sums, &mut minima, &mut maxima)?;
+    assert_eq!(
+        sums.map(|sum| sum.value()),
+        [-0.25 * size as f64, (size * (size - 1) / 2) as f64]
+    );
+    assert_eq!(
+        (minima[0], minima[1].is_nan(), maxima[0]),
+        (0.0, true, (size - 1) as f64)
+    );
+    Ok(())
+}
+
+pub fn values_move(world: &World) -> Result<()> {
+    let (rank, size) = (world.rank(), world.size());
+    let part = |rank: usize| (0..rank as u16 * 37).collect::<Vec<_>>();
+    let all: Vec<_> = (0..size).map(part).collect();
+    let root = size - 1;
+    let mut values = part(rank);
+    world.broadcast_vec(&mut values, root)?;
+    assert_eq!(values, part(root));
+    assert_eq!(
+        world.gather(&part(rank), root)?,
+        (rank == root).then(|| all.clone())
+    );
+    assert_eq!(world.all_gather(&part(rank))?, all);
+    let before = (rank + size - 1) % size;
+    assert_eq!(
+        world.send_receive(&part(rank), (rank + 1) % size, before, 7)?,
+        part(before)
+    );
+    if rank == 0 && size > 1 {
+        world.send(&[1.5, 2.5], 1, 0)?;
+    } else if rank == 1 {
+        assert_eq!(world.receive::<f64>(0, 0)?, [1.5, 2.5]);
+    }
+    let refused = world.broadcast(&mut [0_u8], size).unwrap_err();
+    assert_eq!(
+        refused.to_string(),
+        format!("the root is rank {size}, but the last rank is {root}")
+    );
+    world.barrier()
+}
+
+pub fn ranks_agree(world: &World) -> Result<()> {
+    let last = world.size() - 1;
+    assert_eq!(world.agree(Ok::<_, Error>(world.rank()))?, world.rank());
+    assert_eq!(
+        world
+            .agree(Err::<(), _>("bad file"))
+            .unwrap_err()
+            .to_string(),
+        "bad file"
+    );
+    world.require_same("the size", "8x8")?;
+    if last > 0 {
+        let full = if world.rank() == last {
+            Err("disk full")
+        } else {
+            Ok(())
+        };
+        assert_eq!(
+            world.agree(full).unwrap_err().to_string(),
+            format!("rank {last}: disk full")
+        );
+        let error = world
+            .require_same("the size", if world.rank() == last { "8x9" } else { "8x8" })
+            .unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            format!("ranks disagree about the size: rank 0 has 8x8, but rank {last} has 8x9")
+        );
+    }
+    Ok(())
+}
+
+pub fn groups_split(world: &World) -> Result<()> {
+    let group = world.split(world.rank() % 2)?;
+    let members: Vec<usize> = (world.rank() % 2..world.size()).step_by(2).collect();
+    assert_eq!(group.rank(), world.rank() / 2);
+    assert_eq!(group.all_gather(&[world.rank()])?.concat(), members);
+    // A group outlives the one that it was split from, also when the world splits again.
+    let inner = group.split(0)?;
+    drop(group);
+    assert_eq!(world.split(world.rank())?.size(), 1);
+    assert_eq!(inner.all_reduce_one(1, Reduce::Sum)?, members.len());
+    Ok(())
+}
