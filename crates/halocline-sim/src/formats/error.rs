@@ -1,0 +1,99 @@
+//! What can be wrong with a file.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// A file that cannot be read or written, and why.
+#[derive(Debug, thiserror::Error)]
+#[error("`{}`: {cause}", path.display())]
+pub(crate) struct FileError {
+    path: PathBuf,
+    cause: Cause,
+}
+
+/// Runs `work`, and puts the name of the file on its error.
+pub(super) fn naming<T>(
+    path: &Path,
+    work: impl FnOnce() -> Result<T, Cause>,
+) -> Result<T, FileError> {
+    work().map_err(|cause| FileError {
+        path: path.to_owned(),
+        cause,
+    })
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Cause {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("this is a folder, not a file")]
+    Folder,
+    #[error("this is a device, pipe or socket, not a regular file")]
+    Special,
+    #[error("the folder `{}` does not exist", .0.display())]
+    NoFolder(PathBuf),
+    #[error("the file is empty")]
+    Empty,
+    #[error("this is not a .npy file; write one with `numpy.save`")]
+    NotNpy,
+    #[error("this is a .npz (zip) archive; save one of its arrays with `numpy.save`")]
+    Npz,
+    #[error("the .npy version is {0}.{1}, but only 1.0, 2.0 and 3.0 are known")]
+    Version(u8, u8),
+    #[error("the file is truncated: its header needs {needed} bytes but the file has {held}")]
+    TruncatedHeader { needed: u64, held: u64 },
+    #[error(
+        "the file is truncated: its header promises {} values of {dtype}, which take {needed} \
+         bytes, but only {held} follow",
+        extents(shape)
+    )]
+    TruncatedData {
+        shape: Vec<usize>,
+        dtype: &'static str,
+        needed: u64,
+        held: u64,
+    },
+    #[error("the .npy header is damaged: {0}")]
+    Header(String),
+    #[error("the file holds {0}, but only arrays of floats, integers or bools can be read")]
+    Unsupported(String),
+    #[error("an array of {} values is too large for any file", extents(.0))]
+    TooLarge(Vec<usize>),
+    #[error("the value {value} at index {index:?} does not fit {target}")]
+    DoesNotFit {
+        value: String,
+        index: Vec<usize>,
+        target: &'static str,
+    },
+    #[error(
+        "a box of {} values at {start:?} lies outside the file's {}",
+        extents(extent),
+        extents(shape)
+    )]
+    Outside {
+        start: Vec<usize>,
+        extent: Vec<usize>,
+        shape: Vec<usize>,
+    },
+    #[error("cannot draw a picture of {0}x{1} values")]
+    PictureSize(usize, usize),
+}
+
+/// A shape as `64x32`.
+fn extents(shape: &[usize]) -> String {
+    let extents: Vec<_> = shape.iter().map(usize::to_string).collect();
+    if extents.is_empty() {
+        "1".into()
+    } else {
+        extents.join("x")
+    }
+}
+
+/// Fails unless `metadata` is that of a regular file.
+pub(super) fn require_regular(metadata: &std::fs::Metadata) -> Result<(), Cause> {
+    match metadata.file_type() {
+        kind if kind.is_file() => Ok(()),
+        kind if kind.is_dir() => Err(Cause::Folder),
+        _ => Err(Cause::Special),
+    }
+}

@@ -1,0 +1,9 @@
+//! The files that fields are read from and saved to. Nothing here knows of ranks or of a `Sim`.
+
+mod error;
+pub(crate) mod npy;
+pub(crate) mod png;
+mod replace;
+
+pub(crate) use self::error::FileError;
+pub(crate) use self::replace::Staged;
