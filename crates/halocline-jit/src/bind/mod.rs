@@ -1,0 +1,260 @@
+//! The safe way to call a kernel: arguments by name, on `ndarray` arrays.
+
+mod argument;
+mod interior;
+mod launch;
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+pub use argument::Argument;
+use argument::{Erased, View};
+use halocline_codegen::Value;
+
+use crate::raw::{Array, Call, Region};
+use crate::signature::Signature;
+use crate::{Error, Kernel, Pool};
+
+/// A kernel with some or all of its arguments. Made by [`Kernel::bind`].
+///
+/// Give the arguments that stay the same by [`with`](Self::with), and the rest at each
+/// [`call`](Self::call). Arrays may have any strides. All have one shape, and the kernel runs on
+/// every cell at which it stays inside them, unless a [`region`](Self::region) is given.
+#[derive(Debug)]
+pub struct Binding<'a> {
+    /// The borrows behind `state.bound`, which may be exclusive.
+    borrows: PhantomData<&'a mut ()>,
+    pool: Option<&'a Pool>,
+    state: State,
+}
+
+/// One call of a [`Binding`], gathering the arguments that last for this call only.
+#[derive(Debug)]
+#[must_use = "nothing happens until `run`"]
+pub struct Invocation<'a> {
+    pool: Option<&'a Pool>,
+    state: &'a mut State,
+}
+
+#[derive(Debug)]
+struct State {
+    kernel: Kernel,
+    bound: Arguments,
+    /// `bound`, and over it those of the current call. Stale once that call is over.
+    current: Arguments,
+    region: Option<Region>,
+    global_offset: [i64; 3],
+    // Kept between calls so that they allocate nothing.
+    arrays: Vec<Array>,
+    scalars: Vec<Value>,
+    call: Call,
+}
+
+// SAFETY: the pointers stand for `&` and `&mut` borrows of plain numbers, which are `Send`.
+unsafe impl Send for State {}
+
+#[derive(Clone, Debug)]
+struct Arguments {
+    arrays: Vec<Option<View>>,
+    scalars: Vec<Option<Value>>,
+}
+
+impl Arguments {
+    fn set(&mut self, signature: &Signature, name: &str, value: Erased) -> Result<(), Error> {
+        let fail = |problem: String| Err(signature.argument_error(name, problem));
+        let array = signature.arrays.iter().position(|spec| spec.name == name);
+        let scalar = signature.scalars.iter().position(|spec| spec.name == name);
+        match (value, array, scalar) {
+            (Erased::Array(view), Some(index), _) => {
+                let spec = &signature.arrays[index];
+                signature.expect_type(name, spec.element, view.element)?;
+                if view.ndim != spec.ndim() {
+                    return fail(format!(
+                        "it has {} axes, but the kernel takes {}",
+                        view.ndim,
+                        spec.ndim()
+                    ));
+                }
+                self.arrays[index] = Some(view);
+            }
+            (Erased::Scalar(value), _, Some(index)) => {
+                signature.expect_type(name, signature.scalars[index].element, value.ty())?;
+                self.scalars[index] = Some(value);
+            }
+            (_, Some(_), _) => {
+                return fail("it is a scalar, but the kernel takes an array".to_owned());
+            }
+            (_, _, Some(_)) => {
+                return fail("it is an array, but the kernel takes a scalar".to_owned());
+            }
+            _ => return fail(format!("there is no such argument in {signature}")),
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Binding<'a> {
+    pub(crate) fn new(kernel: &Kernel) -> Self {
+        let signature = kernel.signature();
+        let bound = Arguments {
+            arrays: vec![None; signature.arrays.len()],
+            scalars: signature
+                .scalars
+                .iter()
+                .map(|spec| spec.default_value())
+                .collect(),
+        };
+        let state = State {
+            kernel: kernel.clone(),
+            current: bound.clone(),
+            bound,
+            region: None,
+            global_offset: [0; 3],
+            arrays: Vec::with_capacity(signature.arrays.len()),
+            scalars: Vec::with_capacity(signature.scalars.len()),
+            call: Call::empty(kernel),
+        };
+        Self {
+            borrows: PhantomData,
+            pool: None,
+            state,
+        }
+    }
+
+    /// Gives an argument for every call, in place of any that `name` had.
+    pub fn with(mut self, name: &str, value: impl Argument<'a>) -> Result<Self, Error> {
+        self.state
+            .bound
+            .set(self.state.kernel.signature(), name, value.erase())?;
+        Ok(self)
+    }
+
+    /// Runs on these cells only, one range for each axis of the stencil. The arrays may then
+    /// differ in shape, as on a staggered grid, so long as each holds what the kernel touches.
+    pub fn region(mut self, cells: &[Range<usize>]) -> Result<Self, Error> {
+        let index = |index: usize| i64::try_from(index).unwrap_or(i64::MAX);
+        let cells = cells
+            .iter()
+            .map(|range| index(range.start)..index(range.end));
+        self.state.region = Some(self.padded("region", cells, 0..1)?);
+        Ok(self)
+    }
+
+    /// Sets the global index that the stencil sees at the arrays' first cell. It starts as zero.
+    pub fn global_offset(mut self, offset: &[i64]) -> Result<Self, Error> {
+        self.state.global_offset = self.padded("global offset", offset.iter().copied(), 0)?;
+        Ok(self)
+    }
+
+    /// Runs on `pool`, instead of on the process's own pool of `HALOCLINE_THREADS` threads
+    /// (by default, one for each core).
+    #[must_use]
+    pub fn on(mut self, pool: &'a Pool) -> Self {
+        self.pool = Some(pool);
+        self
+    }
+
+    /// Starts a call that takes further arguments.
+    pub fn call(&mut self) -> Invocation<'_> {
+        let state = &mut self.state;
+        state.current.arrays.copy_from_slice(&state.bound.arrays);
+        state.current.scalars.copy_from_slice(&state.bound.scalars);
+        Invocation {
+            pool: self.pool,
+            state,
+        }
+    }
+
+    /// Short for `call().run()`.
+    pub fn run(&mut self) -> Result<(), Error> {
+        self.call().run()
+    }
+
+    fn padded<T: Clone>(
+        &self,
+        what: &str,
+        items: impl ExactSizeIterator<Item = T>,
+        pad: T,
+    ) -> Result<[T; 3], Error> {
+        let signature = self.state.kernel.signature();
+        if items.len() != signature.ndim {
+            return Err(signature.call_error(format!(
+                "it has {} axes, but the {what} has {}",
+                signature.ndim,
+                items.len()
+            )));
+        }
+        let mut padded = [pad.clone(), pad.clone(), pad];
+        padded[3 - signature.ndim..]
+            .iter_mut()
+            .zip(items)
+            .for_each(|(slot, item)| *slot = item);
+        Ok(padded)
+    }
+}
+
+impl<'a> Invocation<'a> {
+    /// Gives an argument for this call only, in place of any that is bound to `name`.
+    pub fn with(self, name: &str, value: impl Argument<'a>) -> Result<Self, Error> {
+        self.state
+            .current
+            .set(self.state.kernel.signature(), name, value.erase())?;
+        Ok(self)
+    }
+
+    /// Checks the arguments and runs the kernel. After an error nothing has been written.
+    ///
+    /// It allocates nothing, except that the first large call starts the process's pool. Small
+    /// arrays run on this thread alone, and so do large ones while the pool is busy.
+    pub fn run(self) -> Result<(), Error> {
+        let state = self.state;
+        let signature = state.kernel.signature();
+        let missing = |name: &str| {
+            signature.argument_error(name, format!("it is missing from the call of {signature}"))
+        };
+
+        state.arrays.clear();
+        for (spec, view) in signature.arrays.iter().zip(&state.current.arrays) {
+            let view = view.ok_or_else(|| missing(&spec.name))?;
+            let allocated = spec.spread(view.shape, 1).map(|cells| 0..cells);
+            let array = Array::new(
+                view.first,
+                view.element,
+                allocated,
+                spec.spread(view.strides, 0),
+            );
+            state.arrays.push(if view.writable {
+                array.exclusive()
+            } else {
+                array.read_only()
+            });
+        }
+        state.scalars.clear();
+        for (spec, value) in signature.scalars.iter().zip(&state.current.scalars) {
+            state
+                .scalars
+                .push(value.ok_or_else(|| missing(&spec.name))?);
+        }
+        let views = || {
+            signature
+                .arrays
+                .iter()
+                .zip(state.current.arrays.iter().flatten())
+        };
+        let region = match &state.region {
+            Some(region) => region.clone(),
+            None => interior::interior(signature, views)?,
+        };
+        state
+            .call
+            .recheck(&state.arrays, &state.scalars, region, state.global_offset)?;
+        let rows_are_dense = views().all(|(spec, view)| {
+            let strides = spec.spread(view.strides, 0).map(i64::unsigned_abs);
+            strides
+                .iter()
+                .all(|&stride| stride == 0 || stride >= strides[2])
+        });
+        // SAFETY: each array is borrowed for as long as `self` is, and exclusively if written.
+        unsafe { launch::launch(&state.call, rows_are_dense, self.pool) }
+    }
+}

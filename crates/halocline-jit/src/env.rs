@@ -1,0 +1,29 @@
+//! Reading environment variables, with errors that name them.
+
+use std::ffi::OsString;
+
+use crate::Error;
+
+/// The variable's value. An empty one counts as unset, as it does for `CC` in most build tools.
+pub(crate) fn raw(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// The variable's value as `parse` reads it. `expected` completes "it must be ...".
+pub(crate) fn parsed<T>(
+    name: &'static str,
+    expected: &'static str,
+    parse: impl FnOnce(&str) -> Option<T>,
+) -> Result<Option<T>, Error> {
+    let Some(value) = raw(name) else {
+        return Ok(None);
+    };
+    match value.to_str().map(str::trim).and_then(parse) {
+        Some(parsed) => Ok(Some(parsed)),
+        None => Err(Error::Variable {
+            name,
+            value: value.to_string_lossy().into_owned(),
+            expected,
+        }),
+    }
+}

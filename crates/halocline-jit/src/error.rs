@@ -1,0 +1,154 @@
+//! The crate's error type.
+
+use std::io;
+use std::path::PathBuf;
+
+/// Why a kernel could not be compiled, loaded or called.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An environment variable holds a value that makes no sense.
+    #[error("{name} is `{value}`, but it must be {expected}")]
+    #[non_exhaustive]
+    Variable {
+        /// The variable.
+        name: &'static str,
+        /// What it holds.
+        value: String,
+        /// What it may hold.
+        expected: &'static str,
+    },
+
+    /// The C compiler could not be started.
+    #[error(
+        "cannot start the C compiler: {reason}. Install one, name one in HALOCLINE_CC, or name \
+         kernels prepared elsewhere in HALOCLINE_KERNELS\ncommand: {command}"
+    )]
+    #[non_exhaustive]
+    CompilerMissing {
+        /// The command line.
+        command: String,
+        /// What the system said.
+        reason: String,
+    },
+
+    /// The C compiler ran and failed.
+    #[error("the C compiler failed ({status})\ncommand: {command}\n{output}")]
+    #[non_exhaustive]
+    CompilerFailed {
+        /// The command line.
+        command: String,
+        /// How it ended.
+        status: String,
+        /// Its standard output, then its standard error.
+        output: String,
+    },
+
+    /// Code was built for a CPU that this one cannot stand in for.
+    #[error("{what} cannot run here: {reason}")]
+    #[non_exhaustive]
+    WrongCpu {
+        /// The kernel or library.
+        what: String,
+        /// The architecture or features that are missing.
+        reason: String,
+    },
+
+    /// The system's loader refused a shared object.
+    #[error("cannot load compiled code: {reason}")]
+    #[non_exhaustive]
+    Load {
+        /// What the loader said.
+        reason: String,
+    },
+
+    /// An array or scalar is missing, unknown or unfit for the kernel.
+    #[error("kernel `{kernel}`, argument `{name}`: {problem}")]
+    #[non_exhaustive]
+    Argument {
+        /// The kernel's name.
+        kernel: String,
+        /// The argument's name.
+        name: String,
+        /// What is wrong with it.
+        problem: String,
+    },
+
+    /// A call is wrong in a way that no one argument is to blame for.
+    #[error("kernel `{kernel}`: {problem}")]
+    #[non_exhaustive]
+    Call {
+        /// The kernel's name.
+        kernel: String,
+        /// What is wrong.
+        problem: String,
+    },
+
+    /// A kernel library is damaged, of a newer format, or cannot be built as asked.
+    #[error("kernel library {}: {problem}", folder.display())]
+    #[non_exhaustive]
+    Library {
+        /// The library's folder.
+        folder: PathBuf,
+        /// What is wrong.
+        problem: String,
+    },
+
+    /// A library has no kernel for a configuration.
+    #[error("kernel library {} has no kernel for {wanted}; it has {}", folder.display(), present.join(", "))]
+    #[non_exhaustive]
+    UnknownConfig {
+        /// The library's folder.
+        folder: PathBuf,
+        /// The configuration asked for.
+        wanted: String,
+        /// The configurations that the library has.
+        present: Vec<String>,
+    },
+
+    /// A folder of prepared kernels cannot serve a stencil, and compiling it failed too.
+    #[error("kernel `{kernel}` cannot be taken from {}: {reason}\nnor compiled: {compiling}", folder.display())]
+    #[non_exhaustive]
+    NotPrepared {
+        /// The kernel's name.
+        kernel: String,
+        /// The folder of prepared kernels.
+        folder: PathBuf,
+        /// Why the folder did not serve.
+        reason: String,
+        /// Why compiling failed.
+        compiling: Box<Error>,
+    },
+
+    /// A pool's threads could not be started.
+    #[error("cannot start {threads} threads: {reason}")]
+    #[non_exhaustive]
+    Threads {
+        /// How many were asked for.
+        threads: usize,
+        /// Why not.
+        reason: String,
+    },
+
+    /// A file or folder could not be read or written.
+    #[error("cannot {action} {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// What was tried.
+        action: &'static str,
+        /// The file or folder.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+}
+
+impl Error {
+    pub(crate) fn io(action: &'static str, path: impl Into<PathBuf>, cause: io::Error) -> Self {
+        Self::Io {
+            action,
+            path: path.into(),
+            cause,
+        }
+    }
+}

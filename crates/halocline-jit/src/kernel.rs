@@ -1,0 +1,132 @@
+//! Compiled kernels, and kernels that compile on first use.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use halocline_codegen::{Stencil, Value};
+
+use crate::load::{Function, Module};
+use crate::raw::{Array, Call, Region};
+use crate::signature::Signature;
+use crate::{Binding, Error, Jit};
+
+/// A stencil as machine code, loaded in this process. Clones share it.
+#[derive(Clone)]
+pub struct Kernel(Arc<Loaded>);
+
+struct Loaded {
+    signature: Signature,
+    source: String,
+    function: Function,
+    _module: Arc<Module>,
+}
+
+impl Kernel {
+    /// # Safety
+    ///
+    /// `symbol` must be a [`Function`] that touches memory only as `signature` says.
+    pub(crate) unsafe fn new(
+        module: Arc<Module>,
+        symbol: &str,
+        signature: Signature,
+        source: String,
+    ) -> Result<Self, Error> {
+        // SAFETY: passed on to the caller. The module is kept for as long as the function.
+        let function = unsafe { module.function(symbol) }?;
+        Ok(Self(Arc::new(Loaded {
+            signature,
+            source,
+            function,
+            _module: module,
+        })))
+    }
+
+    /// The stencil's name.
+    pub fn name(&self) -> &str {
+        &self.0.signature.name
+    }
+
+    /// The C source that was compiled.
+    pub fn source(&self) -> &str {
+        &self.0.source
+    }
+
+    /// The arrays and scalars that the kernel takes.
+    pub fn signature(&self) -> &Signature {
+        &self.0.signature
+    }
+
+    /// Starts giving arguments by name.
+    pub fn bind<'a>(&self) -> Binding<'a> {
+        Binding::new(self)
+    }
+
+    /// Checks a call on raw memory over `region`, for [`Call::run`] to run in parts.
+    ///
+    /// `arrays` and `scalars` are in the stencil's order. The stencil sees a cell's global index
+    /// as its index in `region` plus `global_offset`.
+    ///
+    /// # Errors
+    ///
+    /// An error names the argument that has the wrong type, has other strides than the kernel
+    /// was compiled for, does not hold `region` widened by its footprint, or is written and
+    /// shares a touched cell with itself or another array.
+    pub fn check(
+        &self,
+        arrays: &[Array],
+        scalars: &[Value],
+        region: Region,
+        global_offset: [i64; 3],
+    ) -> Result<Call, Error> {
+        let mut call = Call::empty(self);
+        call.recheck(arrays, scalars, region, global_offset)?;
+        Ok(call)
+    }
+
+    pub(crate) fn function(&self) -> Function {
+        self.0.function
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Kernel({})", self.signature())
+    }
+}
+
+/// A kernel that is compiled when it is first used. Made by [`Jit::lazy`].
+#[derive(Clone, Debug)]
+pub struct LazyKernel {
+    jit: Jit,
+    stencil: Stencil,
+    kernel: OnceLock<Kernel>,
+}
+
+impl LazyKernel {
+    pub(crate) fn new(jit: Jit, stencil: Stencil) -> Self {
+        Self {
+            jit,
+            stencil,
+            kernel: OnceLock::new(),
+        }
+    }
+
+    /// The kernel, compiled now if need be. After an error the next use tries again.
+    pub fn get(&self) -> Result<&Kernel, Error> {
+        if let Some(kernel) = self.kernel.get() {
+            return Ok(kernel);
+        }
+        let kernel = self.jit.compile(&self.stencil)?;
+        Ok(self.kernel.get_or_init(|| kernel))
+    }
+
+    /// Short for `get()?.bind()`.
+    pub fn bind<'a>(&self) -> Result<Binding<'a>, Error> {
+        Ok(self.get()?.bind())
+    }
+
+    /// Whether it has been compiled.
+    pub fn is_compiled(&self) -> bool {
+        self.kernel.get().is_some()
+    }
+}

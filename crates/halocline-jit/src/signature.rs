@@ -1,0 +1,264 @@
+//! What a kernel takes. This is all that the check knows of it, and what a library stores.
+
+use std::fmt;
+
+use halocline_codegen::{MAX_REACH, Stencil, Type, Value};
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+/// The arrays and scalars that a kernel takes, in the stencil's order.
+///
+/// It prints like a function: `heat(u: &[f64; 2-D], next: &mut [f64; 2-D], rate: f64 = 0.1)`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signature {
+    pub(crate) name: String,
+    pub(crate) ndim: usize,
+    pub(crate) arrays: Vec<ArraySpec>,
+    pub(crate) scalars: Vec<ScalarSpec>,
+}
+
+/// An array that a kernel takes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ArraySpec {
+    pub(crate) name: String,
+    #[serde(rename = "type", with = "type_name")]
+    pub(crate) element: Type,
+    pub(crate) axes: [bool; 3],
+    /// The least and greatest offset touched on each axis, by reads and writes.
+    pub(crate) reach: [[i64; 2]; 3],
+    pub(crate) written: bool,
+    pub(crate) strides: Option<[i64; 3]>,
+}
+
+/// A scalar that a kernel takes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ScalarSpec {
+    pub(crate) name: String,
+    #[serde(rename = "type", with = "type_name")]
+    pub(crate) element: Type,
+    default: Option<Stored>,
+}
+
+/// A value as text for people, and as bits, which alone are read back.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Stored {
+    text: String,
+    bits: String,
+}
+
+impl Signature {
+    pub(crate) fn new(stencil: &Stencil) -> Self {
+        let arrays = stencil.arrays().iter().map(|info| {
+            let written = info.is_written().then_some(&[0; 3]);
+            let offsets = |axis: usize| {
+                info.footprint()
+                    .offsets()
+                    .iter()
+                    .chain(written)
+                    .map(move |offset| i64::from(offset[axis]))
+            };
+            ArraySpec {
+                name: info.name().to_owned(),
+                element: info.ty(),
+                axes: info.axes(),
+                reach: [0, 1, 2].map(|axis| {
+                    [offsets(axis).min(), offsets(axis).max()].map(Option::unwrap_or_default)
+                }),
+                written: info.is_written(),
+                strides: None,
+            }
+        });
+        let scalars = stencil.scalars().iter().map(|info| ScalarSpec {
+            name: info.name().to_owned(),
+            element: info.ty(),
+            default: None,
+        });
+        Self {
+            name: stencil.name().to_owned(),
+            ndim: stencil.ndim(),
+            arrays: arrays.collect(),
+            scalars: scalars.collect(),
+        }
+    }
+
+    /// How many axes the stencil's grid has.
+    pub fn ndim(&self) -> usize {
+        self.ndim
+    }
+
+    /// The arrays.
+    pub fn arrays(&self) -> &[ArraySpec] {
+        &self.arrays
+    }
+
+    /// The scalars.
+    pub fn scalars(&self) -> &[ScalarSpec] {
+        &self.scalars
+    }
+
+    pub(crate) fn set_default(&mut self, name: &str, value: Value) -> Result<(), Error> {
+        let Some(index) = self.scalars.iter().position(|spec| spec.name == name) else {
+            return Err(self.argument_error(name, format!("there is no such scalar in {self}")));
+        };
+        self.expect_type(name, self.scalars[index].element, value.ty())?;
+        self.scalars[index].default = Some(Stored {
+            text: value.to_string(),
+            bits: format!("{:#x}", value.bits()),
+        });
+        Ok(())
+    }
+
+    /// Whether a signature that was read from a file could have come from a stencil.
+    pub(crate) fn is_consistent(&self) -> bool {
+        let far = MAX_REACH as i64;
+        let array = |spec: &ArraySpec| {
+            !spec.axes[..3 - self.ndim].contains(&true)
+                && spec
+                    .reach
+                    .iter()
+                    .all(|&[low, high]| -far <= low && low <= high && high <= far)
+        };
+        let scalar = |spec: &ScalarSpec| spec.default.is_some() == spec.default_value().is_some();
+        (1..=3).contains(&self.ndim)
+            && self.arrays.iter().all(array)
+            && self.scalars.iter().all(scalar)
+    }
+
+    /// A padded axis as the stencil's author numbers it.
+    pub(crate) fn shown_axis(&self, axis: usize) -> usize {
+        axis + self.ndim - 3
+    }
+
+    pub(crate) fn expect_type(&self, name: &str, wanted: Type, given: Type) -> Result<(), Error> {
+        if wanted == given {
+            return Ok(());
+        }
+        Err(self.argument_error(
+            name,
+            format!("its type is {given}, but the kernel takes {wanted}"),
+        ))
+    }
+
+    pub(crate) fn argument_error(&self, name: &str, problem: String) -> Error {
+        Error::Argument {
+            kernel: self.name.clone(),
+            name: name.to_owned(),
+            problem,
+        }
+    }
+
+    pub(crate) fn call_error(&self, problem: String) -> Error {
+        Error::Call {
+            kernel: self.name.clone(),
+            problem,
+        }
+    }
+}
+
+impl ArraySpec {
+    /// The name that it is bound by.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its element type.
+    pub fn ty(&self) -> Type {
+        self.element
+    }
+
+    /// How many axes it has, which may be fewer than the grid has.
+    pub fn ndim(&self) -> usize {
+        self.axes.iter().filter(|&&on| on).count()
+    }
+
+    /// Whether the kernel writes it.
+    pub fn is_written(&self) -> bool {
+        self.written
+    }
+
+    /// The strides that the kernel was compiled for, padded to three axes, if they are fixed.
+    pub fn fixed_strides(&self) -> Option<[i64; 3]> {
+        self.strides
+    }
+
+    /// Moves an item for each of the array's own axes to its place among the three of the grid.
+    pub(crate) fn spread(&self, items: [i64; 3], elsewhere: i64) -> [i64; 3] {
+        let mut items = items.into_iter();
+        self.axes.map(|on| {
+            if on {
+                items.next().unwrap_or(elsewhere)
+            } else {
+                elsewhere
+            }
+        })
+    }
+
+    /// The items on the array's own axes.
+    pub(crate) fn shown(&self, items: [i64; 3]) -> Vec<i64> {
+        (0..3)
+            .filter(|&axis| self.axes[axis])
+            .map(|axis| items[axis])
+            .collect()
+    }
+}
+
+impl ScalarSpec {
+    /// The name that it is bound by.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its type.
+    pub fn ty(&self) -> Type {
+        self.element
+    }
+
+    /// The value that it has unless a call gives one. Only a library's kernels have these.
+    pub fn default_value(&self) -> Option<Value> {
+        let bits = u64::from_str_radix(self.default.as_ref()?.bits.strip_prefix("0x")?, 16).ok()?;
+        Some(Value::from_bits(self.element, bits))
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let arrays = self.arrays.iter().map(|spec| {
+            let access = if spec.written { "&mut " } else { "&" };
+            format!(
+                "{}: {access}[{}; {}-D]",
+                spec.name,
+                spec.element,
+                spec.ndim()
+            )
+        });
+        let scalars = self.scalars.iter().map(|spec| match spec.default_value() {
+            Some(value) => format!("{}: {} = {value}", spec.name, spec.element),
+            None => format!("{}: {}", spec.name, spec.element),
+        });
+        write!(
+            f,
+            "{}({})",
+            self.name,
+            arrays.chain(scalars).collect::<Vec<_>>().join(", ")
+        )
+    }
+}
+
+/// A [`Type`] as its name in Rust.
+mod type_name {
+    use halocline_codegen::Type::{self, *};
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(ty: &Type, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(ty)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Type, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        let known = [Bool, U8, I32, U32, I64, U64, F32, F64]
+            .into_iter()
+            .find(|ty| ty.to_string() == name);
+        known.ok_or_else(|| D::Error::custom(format!("unknown element type `{name}`")))
+    }
+}

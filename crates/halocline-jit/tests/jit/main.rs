@@ -1,0 +1,5 @@
+//! Tests of the public API, with real compilers.
+
+mod pool;
+mod raw;
+mod support;
