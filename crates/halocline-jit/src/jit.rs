@@ -109,6 +109,12 @@ impl Jit {
         self
     }
 
+    /// Whether this is a [preparing](Self::preparing) run. A program that picks among stencils by
+    /// the size of its problem should then compile all of them.
+    pub fn is_preparing(&self) -> bool {
+        self.preparation.is_some()
+    }
+
     /// The cache.
     pub fn cache(&self) -> &Cache {
         &self.cache

@@ -3,17 +3,19 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::fmt::Debug;
+use std::fs;
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
 
 use halocline_jit::codegen::Stencil;
-use halocline_jit::{Cache, Compiler, Error, Jit};
+use halocline_jit::{Cache, Compiler, Error, Jit, Kernel};
 use tempfile::TempDir;
 
 /// A `Jit` with a cache of its own, which starts empty.
 pub struct Cold {
     jit: Jit,
-    _folder: TempDir,
+    pub folder: TempDir,
 }
 
 impl Cold {
@@ -25,7 +27,7 @@ impl Cold {
         let folder = TempDir::new().unwrap();
         Self {
             jit: Jit::new(compiler, Cache::new(folder.path())),
-            _folder: folder,
+            folder,
         }
     }
 }
@@ -101,4 +103,99 @@ pub fn allocations(f: impl FnOnce()) -> usize {
     let before = ALLOCATIONS.get();
     f();
     ALLOCATIONS.get() - before
+}
+
+pub fn compilers() -> [Compiler; 2] {
+    [Compiler::gcc(), Compiler::clang()]
+}
+
+/// This machine's CPU, and a named one for each narrower vector width that it can also run.
+pub fn runnable_cpus() -> Vec<Option<&'static str>> {
+    #[cfg(target_arch = "x86_64")]
+    return [
+        (None, true),
+        (Some("x86-64"), true),
+        (Some("x86-64-v3"), is_x86_feature_detected!("avx512f")),
+    ]
+    .into_iter()
+    .filter_map(|(cpu, wanted)| wanted.then_some(cpu))
+    .collect();
+    #[cfg(not(target_arch = "x86_64"))]
+    vec![None]
+}
+
+/// Runs a kernel of [`scale`] on a row long enough for vectors, and returns its factor.
+pub fn factor_of(kernel: &Kernel) -> f64 {
+    let (x, mut y) = (vec![1.0; 19], vec![0.0; 19]);
+    let binding = kernel.bind().with("x", &x).unwrap();
+    binding.with("y", &mut y).unwrap().run().unwrap();
+    assert_eq!(y, [y[0]; 19]);
+    y[0]
+}
+
+/// The files under `folder` whose names end in `ending`, sorted.
+pub fn files(folder: &Path, ending: &str) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for item in fs::read_dir(folder).unwrap() {
+        let path = item.unwrap().path();
+        if path.is_dir() {
+            found.extend(files(&path, ending));
+        } else if path.to_str().unwrap().ends_with(ending) {
+            found.push(path);
+        }
+    }
+    found.sort();
+    found
+}
+
+/// A shell script that stands in for a compiler, and logs each time that it is run.
+///
+/// It is run through `sh`: a file that one thread has just written cannot be executed while
+/// another thread forks.
+pub struct Wrapper {
+    pub folder: TempDir,
+}
+
+impl Wrapper {
+    /// The real compiler, slow enough for ranks to meet.
+    pub fn around(compiler: &str) -> Self {
+        Self::new(&format!("sleep 0.05; exec {compiler} \"$@\""))
+    }
+
+    /// `body` may keep files in `$HERE`.
+    pub fn new(body: &str) -> Self {
+        let wrapper = Self {
+            folder: TempDir::new().unwrap(),
+        };
+        wrapper.rewrite(body);
+        wrapper
+    }
+
+    pub fn rewrite(&self, body: &str) {
+        let script = format!("HERE=$(dirname \"$0\")\necho \"$*\" >> \"$HERE/log\"\n{body}\n");
+        fs::write(self.folder.path().join("cc.sh"), script).unwrap();
+    }
+
+    pub fn compiler(&self) -> Compiler {
+        Compiler::command("sh").arg(self.folder.path().join("cc.sh"))
+    }
+
+    /// The value for `HALOCLINE_CC`.
+    pub fn command(&self) -> String {
+        format!("sh '{}/cc.sh'", self.folder.path().display())
+    }
+
+    /// How often it has been run for any reason.
+    pub fn runs(&self) -> usize {
+        self.log().lines().count()
+    }
+
+    /// How many shared objects it has been asked for.
+    pub fn builds(&self) -> usize {
+        self.log().matches("-shared").count()
+    }
+
+    fn log(&self) -> String {
+        fs::read_to_string(self.folder.path().join("log")).unwrap_or_default()
+    }
 }
