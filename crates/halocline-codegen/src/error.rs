@@ -1,5 +1,7 @@
 //! What can be wrong with a kernel.
 
+use std::panic::Location;
+
 use crate::{MAX_NODES, MAX_REACH, Type};
 
 /// Why a kernel could not be built.
@@ -48,4 +50,62 @@ pub enum Error {
     /// The kernel has no effect.
     #[error("the stencil stores nothing")]
     NoStores,
+    /// An operation that a whole group must reach stands where only some of its threads may.
+    #[error(
+        "{at}: every thread of the {group} must reach this {operation}, but they may differ \
+         on the branch or loop at {control}; move it out, or make the condition uniform with \
+         `broadcast` or `reduce`"
+    )]
+    #[non_exhaustive]
+    Divergent {
+        /// The barrier, shuffle, vote, reduction or copy.
+        operation: &'static str,
+        /// The group that it is an operation of.
+        group: String,
+        /// Where it was written.
+        at: &'static Location<'static>,
+        /// Where the branch or loop was written.
+        control: &'static Location<'static>,
+    },
+    /// A value is used after the end of the branch or loop that computed it.
+    #[error(
+        "{at}: this uses a value that exists only inside the branch or loop at {scope}; \
+         return it from `branch` or `fold`"
+    )]
+    #[non_exhaustive]
+    OutOfScope {
+        /// Where it is used.
+        at: &'static Location<'static>,
+        /// Where the branch or loop was written.
+        scope: &'static Location<'static>,
+    },
+    /// A statement of an explicit kernel has arguments that cannot work.
+    #[error("{at}: {problem}")]
+    #[non_exhaustive]
+    Statement {
+        /// What is wrong.
+        problem: String,
+        /// Where it was written.
+        at: &'static Location<'static>,
+    },
+    /// The target's CUDA version or card lacks something that the kernel uses.
+    #[error("{feature} needs {needs}, but the target is {target}")]
+    #[non_exhaustive]
+    Unsupported {
+        /// What the kernel uses.
+        feature: String,
+        /// The least target that has it.
+        needs: crate::CudaTarget,
+        /// The target that was given.
+        target: crate::CudaTarget,
+    },
+    /// The kernel's arguments do not fit into a CUDA launch.
+    #[error("the arguments take {bytes} bytes, but CUDA allows {limit}; split the kernel")]
+    #[non_exhaustive]
+    Parameters {
+        /// What they take.
+        bytes: usize,
+        /// What the target allows.
+        limit: usize,
+    },
 }

@@ -25,6 +25,7 @@ pub mod difference;
 mod error;
 mod expr;
 mod ir;
+pub mod kernel;
 mod print;
 mod stencil;
 mod types;
@@ -32,7 +33,9 @@ mod types;
 pub use difference::laplacian;
 pub use error::Error;
 pub use expr::{Expr, IntoExpr};
+pub use kernel::Kernel;
 pub use print::c::COptions;
+pub use print::cuda::{CudaGeometry, CudaOptions, CudaTarget};
 pub use stencil::{ArrayInfo, Builder, Footprint, Interpreter, ScalarInfo, Stencil};
 pub use types::{Element, Float, Integer, Logical, Number, Type, Value};
 

@@ -104,6 +104,10 @@ impl<'k, T: Element> Expr<'k, T> {
         }
     }
 
+    pub(crate) fn term(self) -> Term<'k> {
+        self.term
+    }
+
     pub(crate) fn leaf(context: &'k Context, node: Node) -> Self {
         Self::from_term(Term::Node(context, context.add(node, T::TYPE)))
     }
@@ -142,7 +146,7 @@ impl<'k> Term<'k> {
         }
     }
 
-    fn id(self, context: &Context) -> Id {
+    pub(crate) fn id(self, context: &Context) -> Id {
         match self {
             Self::Const(value) => context.add(Node::Const(value), value.ty()),
             Self::Node(_, id) => id,

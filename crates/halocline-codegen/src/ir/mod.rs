@@ -2,9 +2,11 @@
 //!
 //! A node's operands always come before it, so every pass is a loop and none recurses.
 
+mod flush;
 mod graph;
 mod op;
 
+pub(crate) use flush::flush_subnormals;
 pub(crate) use graph::Graph;
 pub(crate) use op::{Math, Op};
 
@@ -39,6 +41,8 @@ pub(crate) enum Node {
         axis: usize,
         offset: i32,
     },
+    /// The result of this number among the statements of an explicit kernel.
+    Local(usize),
     /// Operands past the operation's arity repeat the first.
     Apply(Op, [Id; 3]),
 }

@@ -18,6 +18,8 @@ pub(crate) enum Math {
     Atan2,
     Pow,
     Fma,
+    /// Our own: a subnormal becomes a zero of the same sign. Only CUDA text has it.
+    Flush,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,6 +74,8 @@ macro_rules! float_op {
                 Op::Math(Math::Atan2) => x(0).atan2(x(1)),
                 Op::Math(Math::Pow) => x(0).powf(x(1)),
                 Op::Math(Math::Fma) => x(0).mul_add(x(1), x(2)),
+                Op::Math(Math::Flush) if x(0).is_subnormal() => x(0) * 0.0,
+                Op::Math(Math::Flush) => x(0),
                 op => unreachable!("{op:?} on a float"),
             }),
         }

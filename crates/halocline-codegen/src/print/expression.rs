@@ -98,7 +98,7 @@ impl<'g> Expressions<'g> {
                 Node::Apply(op, _) => self.apply(op, node.operands(), prelude),
                 _ => leaf(node, prelude),
             };
-            let is_name = matches!(node, Node::Const(_) | Node::Scalar(_));
+            let is_name = matches!(node, Node::Const(_) | Node::Scalar(_) | Node::Local(_));
             if !is_name && (self.uses[&id] > 1 || code.text.len() > LONGEST) {
                 code = self.name(id, &code, format!("t{}", id.index()), prelude, out);
             }

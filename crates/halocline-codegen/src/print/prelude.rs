@@ -19,6 +19,10 @@ impl Dialect {
         inline: "static inline",
         math_prefix: "__builtin_",
     };
+    pub(crate) const CUDA: Self = Self {
+        inline: "static __device__ __forceinline__",
+        math_prefix: "",
+    };
 }
 
 #[derive(Debug)]

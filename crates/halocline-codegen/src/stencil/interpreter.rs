@@ -39,6 +39,7 @@ impl<'s> Interpreter<'s> {
                 Node::Scalar(scalar) => scalars[scalar],
                 Node::Load { array, offset, .. } => load(array, offset),
                 Node::Index { axis, offset } => (index[axis] as i32).wrapping_add(offset).into(),
+                Node::Local(_) => unreachable!("a stencil has no statements"),
                 Node::Apply(op, ids) => op.eval(&ids.map(|id| self.values[id.index()])),
             };
             assert_eq!(value.ty(), *ty, "an argument has the wrong type");
