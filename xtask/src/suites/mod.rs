@@ -2,11 +2,17 @@
 
 mod domain;
 mod halocline;
+mod jit;
 mod rma;
 
 use crate::harness::Suite;
 
 /// Every suite, lowest layer first.
 pub fn all() -> Vec<Suite> {
-    vec![rma::suite(), domain::suite(), halocline::suite()]
+    vec![
+        rma::suite(),
+        domain::suite(),
+        jit::suite(),
+        halocline::suite(),
+    ]
 }

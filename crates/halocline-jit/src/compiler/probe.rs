@@ -153,7 +153,9 @@ fn ask(compiler: &Compiler, cpu_flag: Option<&str>) -> Result<Answer, Error> {
         .filter(|line| line.starts_with(' ') && line.contains("cc1"));
     let programs =
         proper.filter_map(|line| shlex::split(line)?.into_iter().next().map(PathBuf::from));
-    let banner = log.lines().find(|line| line.contains(" version "));
+    let banner = log
+        .lines()
+        .find(|line| line.contains(" version ") || line.starts_with("Intel"));
     Ok(Answer {
         version: banner
             .or(value("__VERSION__"))

@@ -133,7 +133,7 @@ fn arguments_of_a_call_last_for_that_call() -> Result<(), Error> {
     step.call().with("out", &mut out)?.run()?;
     assert_eq!(out, by_loop(&u));
 
-    std::mem::forget(step.call().with("out", &mut out)?);
+    let _never_run = step.call().with("out", &mut out)?;
     drop(out);
     assert_fails(step.run(), &["`out`", "missing"]);
     Ok(())

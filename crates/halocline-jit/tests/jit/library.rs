@@ -192,7 +192,7 @@ fn a_library_for_another_cpu_is_listed_but_not_loaded() {
         &["`bdver2`", "xop", "which this CPU lacks"],
     );
 
-    let cross = Cold::with(Compiler::command("aarch64-linux-gnu-gcc").flag("-nostdlib"));
+    let cross = Cold::with(Compiler::command("aarch64-linux-gnu-gcc"));
     let folder = built(&cross.clone().for_cpu("neoverse-v1"));
     assert!(
         Manifest::read(folder.path())

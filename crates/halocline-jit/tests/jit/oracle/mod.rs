@@ -251,6 +251,12 @@ fn every_operation_with_clang() {
     every_operation_on_every_pair_of_edge_values(Compiler::clang());
 }
 
+#[test]
+#[ignore = "needs Intel's icx on PATH, a download of gigabytes"]
+fn every_operation_with_icx() {
+    every_operation_on_every_pair_of_edge_values(Compiler::icx());
+}
+
 fn step(types: Vec<Type>) -> impl Strategy<Value = Step> {
     let op = prop_oneof![
         2 => (0..3u8).prop_map(Op::Load),
