@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use super::resident::Resident;
 use crate::cargo::{Cargo, Program};
 use crate::mpi::Mpi;
 use crate::summary::Summary;
@@ -53,6 +54,8 @@ pub fn build_peer(compiler: impl AsRef<Path>, file: &str, flags: &[&str]) -> Res
 pub struct Contender {
     name: String,
     command: Command,
+    /// The process, if it stays alive between runs.
+    resident: Option<Resident>,
     runs: Vec<Summary>,
 }
 
@@ -62,8 +65,19 @@ impl Contender {
         Self {
             name: name.into(),
             command,
+            resident: None,
             runs: Vec::new(),
         }
+    }
+
+    /// A contender that is slow to start, and so stays alive between runs. It must answer each
+    /// line of its standard input with one run and one line of `key=value` pairs.
+    pub fn resident(name: impl Into<String>, mut command: Command) -> Result<Self> {
+        let resident = Some(Resident::start(&mut command)?);
+        Ok(Self {
+            resident,
+            ..Self::new(name, command)
+        })
     }
 
     /// Its name in tables.
@@ -73,9 +87,17 @@ impl Contender {
 
     /// Runs it once, without recording the result.
     pub fn trial(&mut self) -> Result<Summary> {
-        let output = process::capture(&mut self.command, LIMIT)?;
-        let summary = output.success().and_then(|output| output.summary());
+        let summary = match &mut self.resident {
+            Some(resident) => resident.ask(LIMIT).and_then(|line| Summary::parse(&line)),
+            None => process::capture(&mut self.command, LIMIT)
+                .and_then(|output| output.success()?.summary()),
+        };
         summary.with_context(|| self.name.clone())
+    }
+
+    /// The closing lines of its recorded runs.
+    pub fn runs(&self) -> &[Summary] {
+        &self.runs
     }
 
     /// The value of `key` in each recorded run.
