@@ -73,6 +73,38 @@ pub enum Error {
     #[error("a write was left half done, and that copy's values are lost: {0}")]
     Interrupted(Box<Error>),
 
+    /// The CUDA device asked for does not exist.
+    #[error(
+        "there is no CUDA device {ordinal}: the driver sees {count}; \
+         check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
+    )]
+    NoDevice {
+        /// The device asked for.
+        ordinal: usize,
+        /// How many there are.
+        count: usize,
+    },
+
+    /// A CUDA stream was given a buffer of another device.
+    #[error("a stream of CUDA device {stream} cannot use a buffer on CUDA device {buffer}")]
+    WrongDevice {
+        /// The stream's device.
+        stream: usize,
+        /// The buffer's device.
+        buffer: usize,
+    },
+
+    /// A call to the CUDA driver failed. A kernel's fault shows in the next call that waits for it.
+    #[error("{call} failed with CUDA error {code}: {description}")]
+    Driver {
+        /// The driver function.
+        call: &'static str,
+        /// Its `CUresult`.
+        code: i32,
+        /// The driver's words for that code.
+        description: String,
+    },
+
     /// A device reported a failure of its own.
     #[error("{device}: {cause}")]
     Device {

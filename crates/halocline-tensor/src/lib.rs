@@ -19,6 +19,10 @@
 //! [`Host`] is one [`Device`]. The feature `cuda` adds NVIDIA GPUs, and other crates can add more.
 
 mod array;
+#[cfg(doctest)]
+mod borrows;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 mod device;
 mod error;
 mod host;

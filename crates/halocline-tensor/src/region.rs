@@ -25,9 +25,25 @@ pub struct Region {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Axis {
-    count: usize,
-    stride: usize,
+pub(crate) struct Axis {
+    pub(crate) count: usize,
+    pub(crate) stride: usize,
+}
+
+/// A part of a region that one three-dimensional copy can move.
+#[cfg(feature = "cuda")]
+#[derive(Clone, Copy)]
+pub(crate) struct Block {
+    pub(crate) start: usize,
+    /// Planes, rows and contiguous elements. Each stride divides the one before it.
+    pub(crate) axes: [Axis; 3],
+}
+
+#[cfg(feature = "cuda")]
+impl Block {
+    pub(crate) fn size(&self) -> usize {
+        self.axes.iter().map(|axis| axis.count).product()
+    }
 }
 
 impl Region {
@@ -91,6 +107,37 @@ impl Region {
     pub fn check(&self, array_size: usize, packed_size: usize) -> Result<()> {
         expect_size("the buffer", self.array_size, array_size)?;
         expect_size("the list of a region's values", self.size(), packed_size)
+    }
+
+    /// Cuts a region that is not empty into blocks, in packed order. Each has at most `max_size`
+    /// elements, and rows at most `max_pitch` elements apart.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn blocks(&self, max_size: usize, max_pitch: usize) -> impl Iterator<Item = Block> {
+        // Blocks span the axes after `cut` whole, and `step` positions along `cut`.
+        let (mut cut, mut inner_size) = (self.axes.len() - 1, 1);
+        let pitch_fits = cut > 0 && self.axes[cut - 1].stride <= max_pitch;
+        let outermost = if pitch_fits {
+            cut.saturating_sub(2)
+        } else {
+            cut
+        };
+        while cut > outermost && inner_size * self.axes[cut].count <= max_size {
+            inner_size *= self.axes[cut].count;
+            cut -= 1;
+        }
+        let (outer, inner) = self.axes.split_at(cut);
+        let (along, step) = (inner[0], (max_size / inner_size).max(1));
+        self.starts(outer).flat_map(move |start| {
+            (0..along.count).step_by(step).map(move |first| {
+                let count = step.min(along.count - first);
+                let stride = count * along.stride;
+                let mut axes = [Axis { count: 1, stride }; 3];
+                axes[3 - inner.len()..].copy_from_slice(inner);
+                axes[3 - inner.len()].count = count;
+                let start = start + first * along.stride;
+                Block { start, axes }
+            })
+        })
     }
 
     /// The flat index of the box's first element at each position along the `outer` axes.
