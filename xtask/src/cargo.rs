@@ -97,15 +97,15 @@ impl Cargo {
         let mpi = packages.iter().any(Package::can_use_mpi);
         let cargo = Self::new(mpi.then_some(Mpi::OpenMpi))?;
         if packages.iter().any(Package::can_use_cuda) {
-            cargo.with_cuda()
+            cargo.with_cuda(cuda::Driver::Best)
         } else {
             Ok(cargo)
         }
     }
 
     /// Adds what the `cuda` feature needs.
-    pub fn with_cuda(mut self) -> Result<Self> {
-        self.env.extend(cuda::environment()?);
+    pub fn with_cuda(mut self, driver: cuda::Driver) -> Result<Self> {
+        self.env.extend(cuda::environment(driver)?);
         Ok(self)
     }
 

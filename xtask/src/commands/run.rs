@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::cargo::{Cargo, Program};
+use crate::cuda::Driver;
 use crate::mpi::Setup;
 use crate::process;
 use crate::workspace::{self, Example, Package};
@@ -27,6 +28,12 @@ pub struct Args {
     /// Features to turn on beyond those that the example requires.
     #[arg(short = 'F', long, value_delimiter = ',')]
     features: Vec<String>,
+    /// Run on CUDA: on this machine's GPU if it has one, else on the emulator.
+    #[arg(long)]
+    gpu: bool,
+    /// Run on CUDA, on the emulator.
+    #[arg(long, conflicts_with = "gpu")]
+    emulate_gpu: bool,
     /// Kill the run after this many seconds.
     #[arg(long, value_name = "SECONDS")]
     limit: Option<u64>,
@@ -46,12 +53,22 @@ pub fn run(args: &Args) -> Result<()> {
         "--ranks: {} does not use MPI",
         package.name
     );
-    let features = [example.features.as_slice(), &args.features].concat();
+    let on_cuda = args.gpu || args.emulate_gpu;
+    ensure!(
+        !on_cuda || package.has_feature("cuda"),
+        "{} has no `cuda` feature",
+        package.name
+    );
+    let mut features = [example.features.as_slice(), &args.features].concat();
+    features.extend(on_cuda.then(|| "cuda".into()));
     let wants = |feature: &str| features.iter().any(|name| name == feature);
     let uses_mpi = args.ranks.is_some() || wants("mpi") || package.always_needs("mpi");
     let mut cargo = Cargo::new(uses_mpi.then_some(args.setup.mpi()))?;
     if wants("cuda") {
-        cargo = cargo.with_cuda()?;
+        cargo = cargo.with_cuda(match args.emulate_gpu {
+            true => Driver::Emulator,
+            false => Driver::Best,
+        })?;
     }
 
     let program = Program::example(&package.name, &example.name);
@@ -65,6 +82,7 @@ pub fn run(args: &Args) -> Result<()> {
     };
     command.args(args.ranks.map(|_| path)).args(&args.args);
     command.envs(args.setup.environment()).envs(cargo.env());
+    command.envs(on_cuda.then_some(("HALOCLINE_DEVICE", "cuda")));
     eprintln!("$ {}", process::describe(&command));
     let limit = args.limit.map_or(Duration::MAX, Duration::from_secs);
     let status = process::wait_or_kill(&mut process::start(&mut command)?, limit)?
