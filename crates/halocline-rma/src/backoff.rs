@@ -87,6 +87,8 @@ impl Backoff {
 /// When to stop waiting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Deadline {
+    /// Do not join a queue at all.
+    Now,
     At(Instant),
     Never,
 }
@@ -101,6 +103,7 @@ impl Deadline {
     #[inline]
     pub(crate) fn remaining(self) -> Duration {
         match self {
+            Self::Now => Duration::ZERO,
             Self::At(end) => end.saturating_duration_since(Instant::now()),
             Self::Never => Duration::MAX,
         }

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use mpi::datatype::{Equivalence, SystemDatatype};
 
 /// A primitive integer of up to 64 bits, `f32` or `f64`. This trait is sealed.
-pub trait Number: Pod + PartialEq + Debug + sealed::Sealed {}
+pub trait Number: Pod + PartialOrd + Debug + sealed::Sealed {}
 
 /// A primitive integer of up to 64 bits. This trait is sealed.
 pub trait Integer: Number {
@@ -38,6 +38,8 @@ pub enum Op {
 }
 
 pub(crate) mod sealed {
+    use std::ops::Add;
+
     use super::{Equivalence, SystemDatatype};
 
     /// A number of any type, without loss.
@@ -47,7 +49,25 @@ pub(crate) mod sealed {
         Float(f64),
     }
 
-    pub trait Sealed: Equivalence<Out = SystemDatatype> + Sized {
+    impl Wide {
+        #[inline]
+        pub fn as_integer(self) -> i128 {
+            match self {
+                Self::Integer(value) => value,
+                Self::Float(value) => value as i128,
+            }
+        }
+
+        #[inline]
+        pub fn as_float(self) -> f64 {
+            match self {
+                Self::Integer(value) => value as f64,
+                Self::Float(value) => value,
+            }
+        }
+    }
+
+    pub trait Sealed: Equivalence<Out = SystemDatatype> + Add<Output = Self> + Sized {
         const NAME: &'static str;
         const IS_FLOAT: bool;
         const ONE: Self;

@@ -24,10 +24,8 @@ impl ScopedComm {
         let handle = scope.adopt("communicator", true, scope.agree(raw)?);
         // SAFETY: a handle that lends is not freed while it lives, `comm` lives beside it, and
         // only shared references to `comm` get out.
-        Ok(Self {
-            comm: unsafe { handle.object().lend()? },
-            handle,
-        })
+        let comm = unsafe { handle.object().lend()? };
+        Ok(Self { comm, handle })
     }
 
     /// Frees the communicator now. Collective over the whole scope.

@@ -120,10 +120,8 @@ impl RawWindow {
         match NonNull::new(base) {
             Some(base) if size as usize >= padding + self.size_of(rank) => {
                 // SAFETY: the padding lies inside the segment, as just checked.
-                Ok(Mapping {
-                    start: unsafe { base.add(padding) },
-                    padding,
-                })
+                let start = unsafe { base.add(padding) };
+                Ok(Mapping { start, padding })
             }
             _ => Err(Error::NoSharedMemory(format!(
                 "MPI did not map the segment of rank {rank}"
@@ -149,6 +147,7 @@ impl RawWindow {
 
     /// The start of a segment of a shared window: a multiple of [`Self::ALIGN`], valid for
     /// [`size_of`](Self::size_of) bytes until the window is freed.
+    #[inline]
     pub(crate) fn start_of(&self, rank: Rank) -> Option<NonNull<u8>> {
         self.mappings
             .get(rank as usize)

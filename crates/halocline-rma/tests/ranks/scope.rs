@@ -1,6 +1,10 @@
 //! Opening and closing scopes, and what they free when.
 
-use halocline_rma::{Backend, Error, Scope, Window};
+use halocline_rma::{
+    Backend, Condvar, Counter, Error, Mutex, RwLock, Scope, Semaphore, Sequential, Window,
+};
+use mpi::Threading;
+use mpi::topology::{Color, SimpleCommunicator};
 use mpi::traits::*;
 
 use crate::support::*;
@@ -13,11 +17,16 @@ tests![
     lent_memory_outlives_its_scope,
     a_detached_scope_keeps_working,
     communicators_are_private,
+    works_on_a_part_of_the_ranks,
+    objects_may_be_dropped_in_any_order,
 ];
 
 fn picks_the_back_end(world: &World) -> Outcome {
-    let is_one_node = world.size() == 1 || !has_one_rank_a_node();
-    let can_share = is_one_node && !lacks_shared_windows();
+    let can_share = can_share(world.comm);
+    let forced = Scope::builder()
+        .backend(Backend::SharedMemory)
+        .run(world.comm, |_| Ok(()));
+    assert_eq!(forced.is_ok(), can_share);
     let expected = if can_share {
         Backend::SharedMemory
     } else {
@@ -39,7 +48,7 @@ fn picks_the_back_end(world: &World) -> Outcome {
 }
 
 fn refuses_other_threads(_: &World) -> Outcome {
-    let open = || Scope::open(&mpi::topology::SimpleCommunicator::self_comm()).map(drop);
+    let open = || Scope::open(&SimpleCommunicator::self_comm()).map(drop);
     assert_error!(std::thread::spawn(open).join().unwrap(), Error::WrongThread);
     Ok(())
 }
@@ -96,6 +105,12 @@ fn objects_outlive_their_scope_harmlessly(world: &World) -> Outcome {
     assert_error!(window.lock_all(), Error::Freed(_));
     assert_error!(window.hint("no_locks"), Error::Freed(_));
     assert_error!(window.free(), Error::Freed(_));
+
+    let (counter, mutex) = halocline_rma::scope(world.comm, |scope| {
+        Ok((Counter::<u8>::new(scope)?, Mutex::new(scope, 0)?))
+    })?;
+    assert_error!(counter.draw(), Error::Freed("counter"));
+    assert_error!(mutex.lock(), Error::Freed("mutex"));
     Ok(())
 }
 
@@ -141,4 +156,93 @@ fn communicators_are_private(world: &World) -> Outcome {
         "-1"
     );
     Ok(copy.free()?)
+}
+
+fn works_on_a_part_of_the_ranks(world: &World) -> Outcome {
+    // Two groups at once, each with its ranks in reverse order.
+    let color = Color::with_value(world.rank() % 2);
+    let half = world
+        .comm
+        .split_by_color_with_key(color, -world.rank())
+        .unwrap();
+    halocline_rma::scope(&half, |scope| {
+        assert_eq!((scope.rank(), scope.size()), (half.rank(), half.size()));
+        let drawn = Counter::<i32>::new(scope)?.draw()?;
+        let all = World { comm: &half, scope }.gather(&[drawn]);
+        assert_eq!(sorted(all), Vec::from_iter(0..half.size()));
+        Ok(())
+    })?;
+    if world.size() > 1 {
+        let other = 1 - world.rank() % 2;
+        let leader = (0..world.size()).rfind(|rank| rank % 2 == other).unwrap();
+        // SAFETY: each half names its own rank 0 and the other's, and the new handle is ours alone.
+        unsafe {
+            let raw = &mut { mpi::ffi::RSMPI_COMM_NULL };
+            mpi::ffi::MPI_Intercomm_create(half.as_raw(), 0, world.comm.as_raw(), leader, 0, raw);
+            let inter =
+                std::mem::ManuallyDrop::new(mpi::topology::InterCommunicator::from_raw(*raw));
+            assert_error!(Scope::open(&*inter), Error::Intercommunicator);
+            mpi::ffi::MPI_Comm_free(raw);
+        }
+    }
+    Ok(())
+}
+
+fn objects_may_be_dropped_in_any_order(world: &World) -> Outcome {
+    let scope = world.scope;
+    let mut objects: Vec<Box<dyn std::fmt::Debug>> = vec![
+        Box::new(Counter::<u64>::new(scope)?),
+        Box::new(Mutex::new(scope, 0u8)?),
+        Box::new(Condvar::new(scope)?),
+        Box::new(Semaphore::new(scope, 1)?),
+        Box::new(RwLock::new(scope, ())?),
+        Box::new(Sequential::new(scope)?),
+    ];
+    let (kept, ours) = (
+        Counter::<i32>::new(scope)?,
+        world.rank() as usize % objects.len(),
+    );
+    objects.rotate_left(ours);
+    objects.truncate(3);
+    // What only some ranks have dropped must survive a collective call.
+    let kept = (world.rank() == world.last()).then_some(kept);
+    Window::<u8>::allocate(scope, 1)?.free()?;
+    world.only(world.last(), || {
+        assert_eq!(kept.unwrap().draw()?, 0);
+        Ok(())
+    })
+}
+
+/// Before MPI starts, and after it ends.
+pub fn assert_not_running() {
+    assert_error!(Scope::open(&SimpleCommunicator::world()), Error::NotRunning);
+}
+
+/// Under `Threading::Multiple`, each thread may have a scope of its own.
+pub fn on_several_threads() {
+    let (universe, level) = mpi::initialize_with_threading(Threading::Multiple).unwrap();
+    assert_eq!(level, Threading::Multiple);
+    let world = universe.world();
+    assert_expected_size(&world);
+    halocline_rma::scope(&world, |scope| {
+        let counter = Counter::<i32>::new(scope)?;
+        let other = std::thread::spawn(|| {
+            let count = |scope: &Scope| Ok(Counter::<i32>::new(scope)?.below(100).count());
+            halocline_rma::scope(&SimpleCommunicator::self_comm(), count)
+        });
+        let ours = counter.below(100).collect::<Result<Vec<_>, _>>()?;
+        assert_eq!(other.join().unwrap()?, 100);
+        assert_eq!(
+            sorted(
+                World {
+                    comm: &world,
+                    scope
+                }
+                .gather(&ours)
+            ),
+            Vec::from_iter(0..100)
+        );
+        Ok(())
+    })
+    .unwrap();
 }

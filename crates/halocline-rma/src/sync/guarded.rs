@@ -1,0 +1,96 @@
+//! A value that lives on the home rank, and the private copy through which a guard lends it.
+
+use std::cell::{Ref, RefCell, RefMut};
+
+use bytemuck::{Pod, bytes_of, bytes_of_mut};
+
+use super::cells::Cells;
+use crate::{Result, Scope};
+
+/// The cells of a lock, with this rank's copy of the value that it guards.
+pub(super) struct Guarded<T> {
+    pub(super) cells: Cells,
+    copy: RefCell<T>,
+}
+
+impl<T: Pod> Guarded<T> {
+    /// Collective. The value starts as rank 0's.
+    pub(super) fn new(scope: &Scope, name: &'static str, value: T) -> Result<Self> {
+        let cells = Cells::new(
+            scope,
+            name,
+            &format!(" of {} bytes", size_of::<T>()),
+            size_of::<T>(),
+        )?;
+        if size_of::<T>() > 0 {
+            // SAFETY: the other ranks are held up in `initialize`.
+            cells.initialize(|| unsafe { cells.write(bytes_of(&value)) })?;
+        }
+        Ok(Self {
+            cells,
+            copy: RefCell::new(value),
+        })
+    }
+
+    /// Brings the copy up to date and lends it for writing.
+    ///
+    /// # Safety
+    ///
+    /// No other rank writes the value now. If the result is changed, then none reads or writes it
+    /// at any call of [`Writer::publish`].
+    #[inline]
+    pub(super) unsafe fn fetch(&self) -> Result<Writer<'_, T>> {
+        let mut writer = Writer {
+            cells: &self.cells,
+            copy: self.copy.borrow_mut(),
+            is_changed: false,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { writer.refresh()? };
+        Ok(writer)
+    }
+
+    /// Lends the copy as it was last fetched.
+    pub(super) fn copy(&self) -> Ref<'_, T> {
+        self.copy.borrow()
+    }
+}
+
+/// The copy, while this rank holds the lock.
+pub(super) struct Writer<'a, T> {
+    cells: &'a Cells,
+    copy: RefMut<'a, T>,
+    is_changed: bool,
+}
+
+impl<T: Pod> Writer<'_, T> {
+    #[inline]
+    pub(super) fn get(&self) -> &T {
+        &self.copy
+    }
+
+    #[inline]
+    pub(super) fn get_mut(&mut self) -> &mut T {
+        self.is_changed = size_of::<T>() > 0;
+        &mut self.copy
+    }
+
+    /// # Safety
+    ///
+    /// No other rank writes the value now.
+    #[inline]
+    pub(super) unsafe fn refresh(&mut self) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.cells.read(bytes_of_mut(&mut *self.copy)) }
+    }
+
+    /// Writes the copy back if it may have changed.
+    #[inline]
+    pub(super) fn publish(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.is_changed) {
+            return Ok(());
+        }
+        // SAFETY: promised to `fetch`.
+        unsafe { self.cells.write(bytes_of(&*self.copy)) }
+    }
+}
