@@ -3,6 +3,7 @@
 pub mod measure;
 mod resident;
 pub mod stencil;
+mod sync;
 
 use anyhow::Result;
 
@@ -11,6 +12,8 @@ use anyhow::Result;
 pub enum Benchmark {
     /// Stencils against Devito, pystencils, lbmpy and plain C.
     Stencil(stencil::Args),
+    /// The counter and the mutex against mpi4py's, on 2 ranks.
+    Sync(sync::Args),
 }
 
 impl Benchmark {
@@ -18,6 +21,7 @@ impl Benchmark {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Stencil(args) => stencil::run(&args),
+            Self::Sync(args) => sync::run(&args),
         }
     }
 }

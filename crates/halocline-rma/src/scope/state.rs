@@ -28,6 +28,8 @@ thread_local! {
 pub(crate) struct State {
     pub(crate) comm: RawComm,
     node: RawComm,
+    /// All ranks can share memory, whatever their node groups.
+    is_one_machine: bool,
     /// The ranks of `node`, as `comm` numbers them, ascending.
     pub(crate) node_ranks: Vec<Rank>,
     pub(crate) settings: ScopeBuilder,
@@ -62,6 +64,7 @@ impl State {
         }
         let whole_node = comm.split_by_node()?;
         let node = whole_node.split(settings.node_group.into())?;
+        let is_one_machine = whole_node.size() == comm.size();
         whole_node.free()?;
         let node_ranks = node.gather(comm.rank().into())?;
         OPEN.fetch_add(1, Ordering::Relaxed);
@@ -70,6 +73,7 @@ impl State {
             node_ranks: node_ranks.into_iter().map(|rank| rank as Rank).collect(),
             comm,
             node,
+            is_one_machine,
             settings,
             resources: RefCell::default(),
             created: Cell::new(0),
@@ -146,8 +150,33 @@ impl State {
             .fold(Ok(()), Result::and)
     }
 
-    /// Collective. A window over the scope or, if shared, over this rank's node.
+    /// The flavor for a user's window over the whole scope. Shared memory is MPI's fastest path on
+    /// one machine, and avoids Open MPI 4.1's `osc rdma`, which crashes there on a 64-bit
+    /// compare-and-swap.
+    pub(crate) fn best_flavor(&self) -> Flavor {
+        match self.is_one_machine && self.no_shared_windows.is_none() {
+            true => Flavor::Shared,
+            false => Flavor::Allocated,
+        }
+    }
+
+    /// Collective. A shared window on each node.
+    pub(crate) fn node_window(&self, bytes: usize, hints: &Hints) -> Result<RawWindow> {
+        self.window_on(&self.node, Flavor::Shared, bytes, hints)
+    }
+
+    /// Collective. A window over all ranks, which for a shared one are on one machine.
     pub(crate) fn window(&self, flavor: Flavor, bytes: usize, hints: &Hints) -> Result<RawWindow> {
+        self.window_on(&self.comm, flavor, bytes, hints)
+    }
+
+    fn window_on(
+        &self,
+        comm: &RawComm,
+        flavor: Flavor,
+        bytes: usize,
+        hints: &Hints,
+    ) -> Result<RawWindow> {
         let mut all = Hints::default();
         if flavor == Flavor::Shared {
             // Gives each segment its own pages, which then lie near the rank that zeroes them.
@@ -161,11 +190,6 @@ impl State {
                 .into_iter()
                 .chain(hints.0.clone()),
         );
-        let comm = if flavor == Flavor::Shared {
-            &self.node
-        } else {
-            &self.comm
-        };
         self.agree(RawWindow::new(comm, flavor, bytes, &all).map_err(add_remedy))
     }
 

@@ -19,6 +19,8 @@ const VALUE: usize = 128;
 pub(crate) struct Cells {
     pub(super) handle: Handle<RawWindow>,
     is_shared: bool,
+    /// Other ranks' operations may be waiting for this rank to call MPI.
+    serves_others: bool,
     rank: Rank,
     root: Rank,
 }
@@ -56,9 +58,11 @@ impl Cells {
             // The one epoch, which lasts until the window is freed.
             state.agree(handle.object().lock_all(true))?;
         }
+        let serves_others = !is_shared && rank == root && scope.size() > 1;
         Ok(Self {
             handle,
             is_shared,
+            serves_others,
             rank,
             root,
         })
@@ -78,7 +82,7 @@ impl Cells {
     #[inline]
     pub(super) fn enter(&self) -> Result<()> {
         self.handle.check_live()?;
-        if !self.is_shared && self.rank == self.root {
+        if self.serves_others {
             self.progress()
         } else {
             Ok(())

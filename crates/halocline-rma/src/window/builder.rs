@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 
 use super::Window;
-use crate::sys::{Flavor, Hints, RawWindow};
+use crate::sys::{Hints, RawWindow};
 use crate::{Error, Result, Scope};
 
 /// The settings of a [`Window`], from [`Window::builder`].
@@ -73,15 +73,10 @@ impl<T: Pod> WindowBuilder<T> {
                 self.len
             ))
         }))?;
-        // On one node every window is backed by shared memory. That is MPI's fastest path, and it
-        // avoids Open MPI 4.1's `osc rdma`, which crashes there on a 64-bit compare-and-swap.
-        let is_backed = is_shared || state.check_all_shared().is_ok();
-        let flavor = if is_backed {
-            Flavor::Shared
-        } else {
-            Flavor::Allocated
+        let raw = match is_shared {
+            true => state.node_window(bytes, &self.hints)?,
+            false => state.window(state.best_flavor(), bytes, &self.hints)?,
         };
-        let raw = state.window(flavor, bytes, &self.hints)?;
         Ok(Window::new(state.adopt(name, is_shared, raw), is_shared))
     }
 }

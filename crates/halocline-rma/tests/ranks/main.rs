@@ -67,6 +67,7 @@ fn main() {
             }
         }
     }
+    support::leave_mpi_together(&world);
     drop(universe);
     scope::assert_not_running();
 }

@@ -188,3 +188,21 @@ pub fn now() -> u64 {
         .expect("the clock is set")
         .as_nanos() as u64
 }
+
+/// MPICH 4.0 over TCP can hang in `MPI_Finalize` if one rank enters it while another is still in an
+/// earlier MPI call: the first is answered, stops listening, and never answers the second. So the
+/// ranks meet outside MPI, through files in the job's folder.
+pub fn leave_mpi_together(world: &SimpleCommunicator) {
+    if has_one_rank_a_node() {
+        world.barrier();
+        let file = |rank| std::path::PathBuf::from(format!("rank-{rank}-is-done"));
+        std::fs::write(file(world.rank()), "").unwrap();
+        let are_all_done = || (0..world.size()).all(|rank| file(rank).exists());
+        assert!(halocline_rma::Backoff::new().wait_until(are_all_done, LONG));
+    }
+}
+
+/// Whether a test may leave collective work to `MPI_Finalize`. See [`leave_mpi_together`].
+pub fn may_detach(world: &World) -> bool {
+    world.size() == 1 || !has_one_rank_a_node()
+}

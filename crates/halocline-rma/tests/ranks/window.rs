@@ -136,7 +136,15 @@ fn one_compare_and_swap_wins(world: &World) -> Outcome {
     }
     race::<u8>(world)?;
     race::<i32>(world)?;
-    race::<u64>(world)
+    race::<u64>(world)?;
+    // Node groups must not lead Open MPI 4.1 onto the path where this crashes.
+    let apart = Scope::builder().node_group(world.rank() as u16);
+    Ok(apart.run(world.comm, |scope| {
+        race::<i64>(&World {
+            comm: world.comm,
+            scope,
+        })
+    })?)
 }
 
 fn exclusive_epochs_lose_no_update(world: &World) -> Outcome {
