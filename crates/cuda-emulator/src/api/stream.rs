@@ -108,14 +108,18 @@ extern "C" fn cuEventRecord(event: Id, stream: Id) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn cuEventSynchronize(event: Id) -> Status {
     call("cuEventSynchronize", |driver| {
-        (find(driver, event)?.mark).map_or(Ok(()), |mark| driver.wait(mark))
+        let &mut Event { context, mark, .. } = find(driver, event)?;
+        mark.map_or(Ok(()), |mark| driver.wait(mark))?;
+        driver.check_health(context)
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuEventQuery(event: Id) -> Status {
     call("cuEventQuery", |driver| {
-        (find(driver, event)?.mark).map_or(Ok(()), |mark| driver.poll(mark))
+        let &mut Event { context, mark, .. } = find(driver, event)?;
+        mark.map_or(Ok(()), |mark| driver.poll(mark))?;
+        driver.check_health(context)
     })
 }
 

@@ -99,10 +99,8 @@ impl Context {
     pub fn fault(&self) -> (i32, String) {
         let (code, mut text) = (cuCtxSynchronize(), [0u8; 512]);
         // SAFETY: the buffer has this room.
-        assert_eq!(
-            unsafe { cuEmulatorGetFault(text.as_mut_ptr().cast(), 512) },
-            0
-        );
+        let status = unsafe { cuEmulatorGetFault(text.as_mut_ptr().cast(), 512) };
+        assert_eq!(status, 0);
         let text = CStr::from_bytes_until_nul(&text).unwrap();
         (code, text.to_str().unwrap().to_owned())
     }
@@ -121,10 +119,8 @@ pub fn allocate(bytes: usize) -> usize {
 pub fn upload<T: Pod>(values: &[T]) -> usize {
     let (address, bytes) = (allocate(size_of_val(values)), size_of_val(values));
     // SAFETY: the slice holds this many bytes.
-    assert_eq!(
-        unsafe { cuMemcpyHtoD_v2(address, values.as_ptr().cast(), bytes) },
-        0
-    );
+    let status = unsafe { cuMemcpyHtoD_v2(address, values.as_ptr().cast(), bytes) };
+    assert_eq!(status, 0);
     address
 }
 
@@ -132,10 +128,8 @@ pub fn upload<T: Pod>(values: &[T]) -> usize {
 pub fn download<T: Pod>(address: usize, len: usize) -> Vec<T> {
     let (mut values, bytes) = (vec![T::zeroed(); len], len * size_of::<T>());
     // SAFETY: the vector holds this many bytes, and any bytes are valid for it.
-    assert_eq!(
-        unsafe { cuMemcpyDtoH_v2(values.as_mut_ptr().cast(), address, bytes) },
-        0
-    );
+    let status = unsafe { cuMemcpyDtoH_v2(values.as_mut_ptr().cast(), address, bytes) };
+    assert_eq!(status, 0);
     values
 }
 

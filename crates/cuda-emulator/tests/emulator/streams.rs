@@ -29,10 +29,8 @@ fn soon_seven(stream: Handle) -> usize {
 fn read_on(stream: Handle, word: usize) -> u32 {
     let mut value = 1;
     // SAFETY: a copy to pageable memory has ended when the call returns.
-    assert_eq!(
-        unsafe { cuMemcpyDtoHAsync_v2(&mut value, word, 4, stream) },
-        0
-    );
+    let status = unsafe { cuMemcpyDtoHAsync_v2(&mut value, word, 4, stream) };
+    assert_eq!(status, 0);
     value
 }
 
@@ -120,6 +118,17 @@ fn freeing_memory_under_queued_work_is_a_fault() {
     let (code, message) = context.fault();
     assert_eq!(code, 700);
     assert!(message.contains("freed while"), "{message}");
+}
+
+#[test]
+fn an_event_reports_a_fault_after_its_stream_is_gone() {
+    let _context = Context::new();
+    let stream = stream(0);
+    assert_eq!(cuMemFree_v2(soon_seven(stream)), 0);
+    let end = recorded(stream);
+    assert_eq!(cuStreamSynchronize(stream), 700);
+    assert_eq!(cuStreamDestroy_v2(stream), 0);
+    assert_eq!(cuEventSynchronize(end), 700);
 }
 
 #[test]
