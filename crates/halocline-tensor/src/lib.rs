@@ -18,6 +18,10 @@
 //!
 //! [`Host`] is one [`Device`]. The feature `cuda` adds NVIDIA GPUs, and other crates can add more.
 
+#[cfg(all(doctest, feature = "cuda"))]
+#[doc = include_str!("../README.md")]
+mod readme {}
+
 mod array;
 #[cfg(doctest)]
 mod borrows;
