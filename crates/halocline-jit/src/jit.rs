@@ -21,8 +21,8 @@ pub struct Jit {
     cache: Cache,
     cpu: Option<String>,
     /// Prepared kernels to take before compiling.
-    kernels: Option<PathBuf>,
-    preparation: Option<Preparation>,
+    pub(crate) kernels: Option<PathBuf>,
+    pub(crate) preparation: Option<Preparation>,
     toolchain: Arc<OnceLock<Toolchain>>,
 }
 

@@ -2,6 +2,7 @@
 
 pub mod measure;
 mod resident;
+pub mod startup;
 pub mod stencil;
 mod sync;
 
@@ -14,6 +15,8 @@ pub enum Benchmark {
     Stencil(stencil::Args),
     /// The counter and the mutex against mpi4py's, on 2 ranks.
     Sync(sync::Args),
+    /// The time until a kernel is ready, cold and warm, against Devito.
+    Startup(startup::Args),
 }
 
 impl Benchmark {
@@ -22,6 +25,7 @@ impl Benchmark {
         match self {
             Self::Stencil(args) => stencil::run(&args),
             Self::Sync(args) => sync::run(&args),
+            Self::Startup(args) => startup::run(&args),
         }
     }
 }

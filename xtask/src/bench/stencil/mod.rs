@@ -13,6 +13,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
 
+pub(super) use self::peers::PINS;
 use self::peers::Peer;
 use self::row::Row;
 use self::works::{Against, WORKS, Work};
