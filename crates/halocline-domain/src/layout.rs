@@ -1,11 +1,14 @@
-//! How an array lies on the grid, and which part of it a rank holds.
+//! How an array lies on the grid.
 
 use std::fmt;
-use std::ops::Range;
 
+use crate::block::{Block, Line};
 use crate::decomposition::{Cuts, MAX_LEN};
 use crate::error::by;
 use crate::{Decomposition, Error, Result};
+
+/// Each period that a halo covers is a box of its own in a schedule.
+const MAX_WRAPS: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Along {
@@ -177,13 +180,19 @@ impl Layout {
             if cuts.len.max(dim.halo[0]).max(dim.halo[1]) > MAX_LEN {
                 return fail(format!("has a length or a halo above {MAX_LEN}"));
             }
+            let periodic = dim
+                .periodic
+                .unwrap_or(axis.is_some_and(|axis| grid.periodic()[axis]));
+            if periodic && dim.halo[0].max(dim.halo[1]) / MAX_WRAPS > cuts.len.max(1) {
+                return fail(format!(
+                    "has a halo that wraps round it more than {MAX_WRAPS} times"
+                ));
+            }
             lines.push(Line {
                 axis,
                 cuts,
                 faces: matches!(dim.along, Along::Faces(_)),
-                periodic: dim
-                    .periodic
-                    .unwrap_or(axis.is_some_and(|axis| grid.periodic()[axis])),
+                periodic,
                 halo: dim.halo,
                 coord: axis.map_or(0, |axis| coords[axis]),
                 rank_stride: axis.map_or(0, |axis| grid.rank_stride(axis)),
@@ -203,12 +212,7 @@ impl Layout {
                 format!("a block of {} entries is too large", by(&shape)),
             ));
         }
-        Ok(Block {
-            name: self.name.clone(),
-            rank,
-            shape,
-            lines,
-        })
+        Ok(Block::new(&self.name, rank, shape, lines))
     }
 }
 
@@ -216,116 +220,5 @@ impl fmt::Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let dims: Vec<String> = self.dims.iter().map(Dim::to_string).collect();
         write!(f, "`{}` ({})", self.name, dims.join(", "))
-    }
-}
-
-/// One axis of an array, placed on a grid and seen from one rank.
-#[derive(Clone, Debug)]
-pub(crate) struct Line {
-    pub axis: Option<usize>,
-    pub cuts: Cuts,
-    pub faces: bool,
-    pub periodic: bool,
-    pub halo: [usize; 2],
-    /// This rank's block along the axis.
-    pub coord: usize,
-    pub rank_stride: usize,
-}
-
-impl Line {
-    /// 1 if there is a face beyond the last cell.
-    fn extra(&self) -> usize {
-        usize::from(self.faces && !self.periodic)
-    }
-
-    /// The number of entries on all ranks.
-    pub(crate) fn len(&self) -> usize {
-        self.cuts.len + self.extra()
-    }
-
-    /// The entries of block `coord`.
-    pub(crate) fn range(&self, coord: usize) -> Range<usize> {
-        let cells = self.cuts.range(coord);
-        cells.start
-            ..cells.end
-                + if coord + 1 == self.cuts.parts {
-                    self.extra()
-                } else {
-                    0
-                }
-    }
-
-    pub(crate) fn owned(&self) -> Range<usize> {
-        self.range(self.coord)
-    }
-
-    /// The block that owns `entry`.
-    pub(crate) fn owner(&self, entry: usize) -> usize {
-        if entry < self.cuts.len {
-            self.cuts.owner(entry)
-        } else {
-            self.cuts.parts - 1
-        }
-    }
-
-    /// The global index of local index 0.
-    pub(crate) fn origin(&self) -> isize {
-        self.owned().start as isize - self.halo[0] as isize
-    }
-}
-
-/// The part of an array that one rank holds. Every list has one item for each axis of the array.
-#[derive(Clone, Debug)]
-pub struct Block {
-    name: String,
-    rank: usize,
-    shape: Vec<usize>,
-    lines: Vec<Line>,
-}
-
-impl Block {
-    /// The shape of this rank's array, halo included.
-    pub fn shape(&self) -> &[usize] {
-        &self.shape
-    }
-
-    /// The shape of the whole array, with no ghosts.
-    pub fn global_shape(&self) -> Vec<usize> {
-        self.lines.iter().map(Line::len).collect()
-    }
-
-    /// The owned entries, in global indices.
-    pub fn owned(&self) -> Vec<Range<usize>> {
-        self.lines.iter().map(Line::owned).collect()
-    }
-
-    /// The owned entries and the halo, in global indices, which are not wrapped.
-    pub fn with_halo(&self) -> Vec<Range<isize>> {
-        self.lines
-            .iter()
-            .zip(&self.shape)
-            .map(|(line, &len)| line.origin()..line.origin() + len as isize)
-            .collect()
-    }
-
-    /// The owned entries, in local indices.
-    pub fn local_owned(&self) -> Vec<Range<usize>> {
-        self.lines
-            .iter()
-            .map(|line| line.halo[0]..line.halo[0] + line.owned().len())
-            .collect()
-    }
-
-    /// The rank that holds the block.
-    pub fn rank(&self) -> usize {
-        self.rank
-    }
-
-    pub(crate) fn name(&self) -> &str {
-        &self.name
-    }
-
-    pub(crate) fn lines(&self) -> &[Line] {
-        &self.lines
     }
 }

@@ -12,25 +12,33 @@
 //! # Ok::<_, Error>(())
 //! ```
 
+mod arrays;
+mod block;
 mod decomposition;
+mod domain;
 mod error;
 mod exchange;
 mod launch;
 mod layout;
 mod sum;
 mod transport;
+mod walls;
 mod world;
 
 #[cfg(feature = "mpi")]
 pub use mpi;
 pub use ndarray;
 
+pub use self::arrays::{Addable, Arrays};
+pub use self::block::Block;
 pub use self::decomposition::Decomposition;
+pub use self::domain::{Domain, Ghosts};
 pub use self::error::{Error, Result};
-pub use self::exchange::{ExchangePlan, Halo, LocalCopy, Schedule, Stencil, Transfer};
+pub use self::exchange::{ExchangePlan, Halo, LocalCopy, Pending, Schedule, Stencil, Transfer};
 #[cfg(feature = "mpi")]
 pub use self::launch::launch_on;
 pub use self::launch::{Launcher, launch, launch_threads};
-pub use self::layout::{Block, Dim, Layout};
+pub use self::layout::{Dim, Layout};
 pub use self::sum::{ExactSum, Float};
+pub use self::walls::{Wall, Walls};
 pub use self::world::{Reduce, Reducible, World};

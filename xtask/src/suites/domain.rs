@@ -1,7 +1,190 @@
 //! The multi-rank jobs of `halocline-domain`.
 
-use crate::harness::Suite;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use crate::cargo::Cargo;
+use crate::harness::{Job, Launcher, Program, Setup, Suite};
+use crate::process;
+
+const PACKAGE: &str = "halocline-domain";
 
 pub fn suite() -> Suite {
-    Suite::new("halocline-domain")
+    let mut suite = Suite::new(PACKAGE);
+    forms(&mut suite);
+    failures(&mut suite);
+
+    let (ranks, example) = ([ranks()], [example()]);
+    suite.check(
+        Setup::OpenMpi,
+        "the example gives one answer",
+        &example,
+        one_answer,
+    );
+    suite.check(
+        Setup::OpenMpi,
+        "a build without MPI refuses mpirun",
+        &[],
+        without_mpi,
+    );
+    for setup in [Setup::OpenMpi, Setup::Mpich] {
+        suite.check(
+            setup,
+            "an error of all ranks is printed once",
+            &ranks,
+            printed_once,
+        );
+    }
+    suite.check(
+        Setup::Mpich,
+        "the other MPI's launcher is refused",
+        &ranks,
+        other_launcher,
+    );
+    suite
+}
+
+fn ranks() -> Program {
+    Program::test(PACKAGE, "ranks")
+}
+
+fn example() -> Program {
+    Program::example(PACKAGE, "diffusion")
+}
+
+/// Each job runs every check that needs at most its ranks, under each form of exchange it names.
+fn forms(suite: &mut Suite) {
+    let job = |ranks, forms: &[&str]| Job::ranks(ranks).arg("forms").args(forms);
+    suite.job(Setup::OpenMpi, job(1, &["shared"]));
+    suite.job(Setup::OpenMpi, job(2, &["shared", "messages"]));
+    suite.job(Setup::OpenMpi, job(3, &["mixed"]));
+    suite.job(
+        Setup::OpenMpi,
+        job(4, &["shared", "messages", "mixed", "pieces"]),
+    );
+    suite.job(Setup::OpenMpi, job(7, &["mixed"]));
+    suite.job(Setup::OpenMpi, job(8, &["shared"]));
+    suite.job(Setup::OpenMpiDefault, job(2, &["shared", "pieces"]));
+    suite.job(Setup::OpenMpiTcp, job(4, &["shared"]));
+    suite.job(Setup::Mpich, job(2, &["shared", "pieces"]));
+    // Even ranks form one node and odd ranks another, each with its own windows.
+    suite.job(
+        Setup::Mpich,
+        job(8, &["shared"])
+            .env("MPIR_CVAR_ODD_EVEN_CLIQUES", "1")
+            .env("UCX_TLS", "sm,self"),
+    );
+    suite.job(Setup::MpichTcp, job(2, &["shared"]));
+    suite.job(Setup::OpenMpi, Job::ranks(4).arg("endurance"));
+    suite.job(Setup::Mpich, Job::ranks(2).arg("endurance"));
+}
+
+fn failures(suite: &mut Suite) {
+    let (panicked, failed) = (["rank 3 panicked: boom"], ["rank 3 of 4 failed: boom"]);
+    let job = |name| Job::ranks(4).arg(name);
+    suite.job(Setup::OpenMpi, job("panic").fails(10, &panicked));
+    suite.job(Setup::OpenMpi, job("error").fails(10, &failed));
+    suite.job(
+        Setup::OpenMpi,
+        job("panic-in-exchange").fails(10, &panicked),
+    );
+    suite.job(
+        Setup::OpenMpiTcp,
+        job("error-in-exchange").fails(10, &failed),
+    );
+    suite.job(Setup::OpenMpi, job("error-at-the-end").fails(10, &failed));
+    suite.job(
+        Setup::OpenMpi,
+        job("abort")
+            .fails(10, &["rank 3 of 4 aborts"])
+            .exit_code(42),
+    );
+
+    let job = |name| Job::ranks(2).arg(name);
+    suite.job(
+        Setup::Mpich,
+        job("panic-in-exchange").fails(10, &["rank 1 panicked: boom"]),
+    );
+    suite.job(
+        Setup::Mpich,
+        job("error").fails(10, &["rank 1 of 2 failed: boom"]),
+    );
+    let stalled =
+        ["rank 0 failed: watchdog: waited more than 1.5s for the halo of `salt`, from rank 1"];
+    suite.job(
+        Setup::OpenMpi,
+        job("stall")
+            .env("HALOCLINE_WATCHDOG", "1.5")
+            .fails(20, &stalled),
+    );
+    suite.job(
+        Setup::OpenMpi,
+        job("panic")
+            .env("HALOCLINE_WATCHDOG", "soon")
+            .fails(10, &["HALOCLINE_WATCHDOG"]),
+    );
+}
+
+fn one_answer(launcher: &Launcher) -> Result<()> {
+    let answer = |job: Job| Ok::<_, anyhow::Error>(launcher.run(&job.program(&example()))?.stdout);
+    let alone = answer(Job::alone())?;
+    ensure!(
+        alone.starts_with("energy="),
+        "the example printed {alone:?}"
+    );
+    for job in [Job::ranks(4), Job::alone().env("HALOCLINE_RANKS", "6")] {
+        let (name, split) = (job.to_string(), answer(job)?);
+        ensure!(
+            split == alone,
+            "{name} printed {split:?}, but one rank {alone:?}"
+        );
+    }
+    Ok(())
+}
+
+fn printed_once(launcher: &Launcher) -> Result<()> {
+    let output = launcher.run(
+        &Job::ranks(3)
+            .program(&ranks())
+            .arg("alike")
+            .fails(10, &["boom"]),
+    )?;
+    ensure!(
+        output.stderr.matches("boom").count() == 1,
+        "{}",
+        output.transcript()
+    );
+    Ok(())
+}
+
+/// Starts `program` under Open MPI's launcher, which it must refuse with `text`.
+fn refuses(launcher: &Launcher, program: &std::path::Path, text: &str) -> Result<()> {
+    let mut command = Setup::OpenMpi.mpirun(4)?;
+    command
+        .arg(program)
+        .arg("panic")
+        .env("OMPI_MCA_orte_tmpdir_base", launcher.folder());
+    let output = process::capture(&mut command, Duration::from_secs(10))?;
+    let failed = output.status.is_some_and(|status| !status.success());
+    ensure!(
+        failed && output.stderr.contains(text),
+        "{}",
+        output.transcript()
+    );
+    Ok(())
+}
+
+fn without_mpi(launcher: &Launcher) -> Result<()> {
+    let built = Cargo::new(None)?.build(&[example()], &[])?;
+    refuses(launcher, built.path(&example())?, "the Cargo feature `mpi`")
+}
+
+fn other_launcher(launcher: &Launcher) -> Result<()> {
+    crate::system::require(&[Setup::OpenMpi.mpi().tool()])?;
+    refuses(
+        launcher,
+        launcher.path(&ranks())?,
+        "started 4 processes, but MPI sees a job of 1",
+    )
 }

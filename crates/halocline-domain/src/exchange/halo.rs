@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use ndarray::{ArrayRef, Dimension};
+
 use crate::{Block, Error, Layout, Result};
 
 /// Which ghost entries a stencil reads.
@@ -22,12 +24,22 @@ pub struct Halo {
     pub(super) element_size: usize,
     widths: Option<Vec<[usize; 2]>>,
     pub(super) stencil: Stencil,
+    /// The shape of this rank's array, if the plan is to check it.
+    pub(super) shape: Option<Vec<usize>>,
 }
 
 impl Halo {
     /// The halo of an array of `T`.
     pub fn new<T: bytemuck::Pod>(layout: &Layout) -> Self {
         Self::with_element_size(layout, size_of::<T>())
+    }
+
+    /// The halo of `array`. If its shape is wrong on any rank, making the plan fails on all.
+    pub fn of<T: bytemuck::Pod, D: Dimension>(layout: &Layout, array: &ArrayRef<T, D>) -> Self {
+        Self {
+            shape: Some(array.shape().to_vec()),
+            ..Self::new::<T>(layout)
+        }
     }
 
     /// The halo of an array whose elements take `bytes` each.
@@ -37,6 +49,7 @@ impl Halo {
             element_size: bytes,
             widths: None,
             stencil: Stencil::Box,
+            shape: None,
         }
     }
 

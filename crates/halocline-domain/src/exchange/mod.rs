@@ -1,6 +1,7 @@
 //! Halo exchange: a reusable plan, and its two phases.
 
 mod halo;
+mod on_arrays;
 mod route;
 mod runs;
 mod schedule;
@@ -8,6 +9,8 @@ mod schedule;
 use std::fmt::{self, Write};
 
 pub use self::halo::{Halo, Stencil};
+pub use self::on_arrays::Pending;
+use self::on_arrays::Wraps;
 use self::route::Flow;
 pub use self::schedule::{LocalCopy, Schedule, Transfer};
 use crate::transport::Ends;
@@ -26,9 +29,28 @@ enum Phase {
 /// Making a plan is collective, and every rank must use it equally often. It then allocates
 /// nothing, talks only to its neighbours, and can be dropped at any time. Several plans may be in
 /// flight at once.
+///
+/// ```
+/// use halocline_domain::{Decomposition, Error, ExchangePlan, Halo, Layout, launch_threads};
+/// use ndarray::array;
+///
+/// let halves = launch_threads(2, |world| {
+///     let grid = Decomposition::new(&[4], 2)?.with_periodic(&[true])?;
+///     let mut u = if world.is_root() { array![0, 1, 2, 0] } else { array![0, 3, 4, 0] };
+///     let halo = Halo::of(&Layout::cells("u", &grid, 1), &u);
+///     ExchangePlan::new(world, &grid, &[halo])?.exchange(&mut u)?;
+///     Ok::<_, Error>(u)
+/// })?;
+/// assert_eq!(halves, [array![4, 1, 2, 3], array![2, 3, 4, 1]]);
+/// # Ok::<_, Error>(())
+/// ```
 pub struct ExchangePlan {
-    // Before `world`, which keeps what the ends refer to.
+    // The ends come before `world`, which keeps what they refer to.
     ends: Ends,
+    /// Made by the first reverse exchange.
+    reverse_ends: Option<Ends>,
+    element_sizes: Vec<usize>,
+    wraps: Wraps,
     world: World,
     schedule: Schedule,
     phase: Phase,
@@ -56,6 +78,9 @@ impl ExchangePlan {
         let ends = forward(world, &schedule).connect()?;
         Ok(Self {
             ends,
+            reverse_ends: None,
+            element_sizes: halos.iter().map(|halo| halo.element_size).collect(),
+            wraps: Wraps::new(schedule.copies()),
             world: world.clone(),
             schedule,
             phase: Phase::Idle,

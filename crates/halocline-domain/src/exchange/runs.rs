@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crate::layout::Line;
+use crate::block::Line;
 
 /// Consecutive entries that one block wants and one block owns.
 #[derive(Clone, Debug)]

@@ -132,6 +132,9 @@ impl Schedule {
         for (array, halo) in halos.iter().enumerate() {
             let block = halo.layout.block(grid, rank)?;
             let widths = halo.widths_in(&block)?;
+            halo.shape
+                .iter()
+                .try_for_each(|shape| block.check_shape(shape))?;
             let lines = || block.lines().iter().zip(widths.iter().copied());
             let peer = |runs: &[&Run]| {
                 let steps = block.lines().iter().zip(runs);

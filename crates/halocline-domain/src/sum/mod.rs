@@ -4,6 +4,7 @@ mod blocks;
 mod float;
 mod lanes;
 mod limbs;
+mod products;
 
 pub use self::float::Float;
 use self::float::{Parts, parts};
@@ -91,6 +92,13 @@ impl ExactSum {
                 self.add(stand_in(a) * stand_in(b));
             }
         }
+    }
+
+    /// Adds the exact product of each pair of values, at vector speed. Panics unless the slices
+    /// are equally long.
+    pub fn add_products<T: Float>(&mut self, a: &[T], b: &[T]) {
+        assert_eq!(a.len(), b.len(), "a dot product takes slices of one length");
+        products::add_products(self, a, b);
     }
 
     /// Adds `integer` times 2 to the `exponent`: a partial sum in fixed point, say from a GPU.

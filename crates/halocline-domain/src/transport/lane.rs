@@ -11,6 +11,9 @@ use super::{Inlet, Outlet};
 
 const SENT: usize = 0;
 const RECEIVED: usize = LINE;
+/// A header word that is left to the owner of the memory.
+#[cfg(feature = "mpi")]
+pub(super) const SPARE: usize = 8;
 /// The bytes before the slots. They must be zero when the lane is made.
 pub(super) const HEADER: usize = 2 * LINE;
 

@@ -42,13 +42,13 @@ impl World {
     pub fn gather<T: Pod>(&self, ours: &[T], root: usize) -> Result<Option<Vec<Vec<T>>>> {
         self.check_rank(root, "root")?;
         if self.rank() != root {
-            return self.send_part(root, cast_slice(ours)).map(|()| None);
+            return self.send_part(root, ours).map(|()| None);
         }
         let part = |rank| {
             if rank == root {
                 Ok(ours.to_vec())
             } else {
-                values(&self.receive_part(rank)?, rank)
+                self.receive_part(rank)
             }
         };
         (0..self.size()).map(part).collect::<Result<_>>().map(Some)
@@ -123,14 +123,19 @@ impl World {
     }
 
     /// Sends one part of a collective to another rank.
-    pub(crate) fn send_part(&self, to: usize, bytes: &[u8]) -> Result<()> {
+    pub(crate) fn send_part<T: Pod>(&self, to: usize, part: &[T]) -> Result<()> {
         self.transport()
-            .transfer(COLLECTIVE_TAG, Some((to, bytes)), None)
+            .transfer(COLLECTIVE_TAG, Some((to, cast_slice(part))), None)
             .map(drop)
     }
 
     /// Receives one part of a collective from another rank.
-    pub(crate) fn receive_part(&self, from: usize) -> Result<Vec<u8>> {
-        self.transport().transfer(COLLECTIVE_TAG, None, Some(from))
+    pub(crate) fn receive_part<T: Pod>(&self, from: usize) -> Result<Vec<T>> {
+        values(
+            &self
+                .transport()
+                .transfer(COLLECTIVE_TAG, None, Some(from))?,
+            from,
+        )
     }
 }

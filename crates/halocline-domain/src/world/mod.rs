@@ -1,14 +1,19 @@
 //! A group of ranks, and what it can do together.
 
 mod agree;
+mod element;
 mod messages;
 mod reduce;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::rc::Rc;
 
 #[cfg(feature = "mpi")]
 pub(crate) use self::agree::fingerprint;
-pub use self::reduce::{Reduce, Reducible};
+pub use self::element::Reducible;
+pub use self::reduce::Reduce;
+use crate::transport::solo::Solo;
 use crate::transport::{Combine, Place, Transport};
 use crate::{Error, Result};
 
@@ -24,6 +29,8 @@ struct Shared {
     transport: Rc<dyn Transport>,
     place: Place,
     core_share: usize,
+    /// The groups that [`World::line`] has made. A world can be cut into lines in only a few ways.
+    lines: RefCell<HashMap<[usize; 2], World>>,
 }
 
 impl World {
@@ -32,7 +39,13 @@ impl World {
             place: transport.place(),
             transport,
             core_share,
+            lines: RefCell::default(),
         }))
+    }
+
+    /// This rank by itself.
+    pub(crate) fn alone(&self) -> Self {
+        Self::new(Rc::new(Solo), self.core_share())
     }
 
     pub(crate) fn transport(&self) -> &dyn Transport {
@@ -86,6 +99,27 @@ impl World {
             self.transport().split(colour as u32)?,
             self.core_share(),
         ))
+    }
+
+    /// The `count` ranks, `stride` apart, that are in line with this one in a row-major process
+    /// grid. Collective the first time.
+    pub(crate) fn line(&self, stride: usize, count: usize) -> Result<World> {
+        if count == self.size() {
+            return Ok(self.clone());
+        }
+        if let Some(line) = self.0.lines.borrow().get(&[stride, count]) {
+            return Ok(line.clone());
+        }
+        self.require_same(
+            "the axis of a collective",
+            format_args!("lines of {count} ranks, {stride} apart"),
+        )?;
+        let line = self.split(self.rank() - self.rank() / stride % count * stride)?;
+        self.0
+            .lines
+            .borrow_mut()
+            .insert([stride, count], line.clone());
+        Ok(line)
     }
 
     /// A communicator of the same ranks in the same order, for the caller's own MPI calls, or

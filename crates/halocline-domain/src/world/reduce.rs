@@ -1,11 +1,11 @@
 //! All-reduce, with results that do not depend on the order in which ranks are combined.
-//!
-//! Every element travels as a signed 64-bit word, through a map that keeps its order. That gives
-//! floats a total order, and keeps clear of the reductions on unsigned and narrow integers that
-//! MPI libraries have got wrong.
+
+use ndarray::{ArrayRef, Dimension};
 
 use super::World;
-use crate::sum::{self, ExactSum, Float};
+use super::element::{Element, Reducible, combine};
+use crate::error::by;
+use crate::sum::{self, ExactSum};
 use crate::transport::Combine;
 use crate::{Error, Result};
 
@@ -25,96 +25,7 @@ pub enum Reduce {
     Or,
 }
 
-mod sealed {
-    pub trait Element: Copy {
-        fn supports(how: super::Reduce) -> bool;
-        /// For `Max` and `Or` the word is inverted, so that `Min` and `And` can combine it.
-        fn to_word(self, how: super::Reduce) -> i64;
-        fn from_word(word: i64, how: super::Reduce) -> Self;
-        fn sum(world: &super::World, values: &mut [Self]) -> crate::Result<()> {
-            world.reduce_words(values, super::Reduce::Sum)
-        }
-    }
-}
-use sealed::Element;
-
-/// A type that ranks can reduce: `bool`, `f32`, `f64`, and the integers of up to 64 bits.
-pub trait Reducible: Element {}
-impl<T: Element> Reducible for T {}
-
-/// All ones for the reductions that travel inverted.
-fn inversion(how: Reduce) -> i64 {
-    -i64::from(matches!(how, Reduce::Max | Reduce::Or))
-}
-
-macro_rules! integers {
-    ($($int:ty),*) => {$(
-        impl Element for $int {
-            fn supports(_: Reduce) -> bool {
-                true
-            }
-
-            fn to_word(self, how: Reduce) -> i64 {
-                self as i64 ^ mask(<$int>::MIN == 0, how)
-            }
-
-            fn from_word(word: i64, how: Reduce) -> Self {
-                (word ^ mask(<$int>::MIN == 0, how)) as Self
-            }
-        }
-    )*};
-}
-integers!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
-
-/// Flipping the top bit makes signed comparison order unsigned values.
-fn mask(unsigned: bool, how: Reduce) -> i64 {
-    let flip = unsigned && matches!(how, Reduce::Min | Reduce::Max);
-    inversion(how) ^ if flip { i64::MIN } else { 0 }
-}
-
-impl Element for bool {
-    fn supports(how: Reduce) -> bool {
-        how != Reduce::Sum
-    }
-
-    fn to_word(self, how: Reduce) -> i64 {
-        i64::from(self) ^ inversion(how)
-    }
-
-    fn from_word(word: i64, how: Reduce) -> Self {
-        word ^ inversion(how) != 0
-    }
-}
-
-macro_rules! floats {
-    ($($float:ty, $signed:ty);*) => {$(
-        impl Element for $float {
-            fn supports(how: Reduce) -> bool {
-                !matches!(how, Reduce::And | Reduce::Or)
-            }
-
-            // NaN takes the least word, which wins every `Min`.
-            fn to_word(self, how: Reduce) -> i64 {
-                let bits = self.to_bits() as $signed;
-                let ordered = if bits < 0 { bits ^ <$signed>::MAX } else { bits };
-                if self.is_nan() { i64::MIN } else { i64::from(ordered) ^ inversion(how) }
-            }
-
-            fn from_word(word: i64, how: Reduce) -> Self {
-                let ordered = (word ^ inversion(how)) as $signed;
-                let bits = if ordered < 0 { ordered ^ <$signed>::MAX } else { ordered };
-                if word == i64::MIN { Self::NAN } else { Self::from_bits(bits as _) }
-            }
-
-            fn sum(world: &World, values: &mut [Self]) -> Result<()> {
-                world.sum_floats(values)
-            }
-        }
-    )*};
-}
-floats!(f32, i32; f64, i64);
-
-pub(crate) fn check_supported<T: Reducible>(how: Reduce) -> Result<()> {
+fn check_supported<T: Reducible>(how: Reduce) -> Result<()> {
     if T::supports(how) {
         return Ok(());
     }
@@ -138,6 +49,27 @@ impl World {
     pub fn all_reduce_one<T: Reducible>(&self, value: T, how: Reduce) -> Result<T> {
         let mut values = [value];
         self.all_reduce(&mut values, how).map(|()| values[0])
+    }
+
+    /// Replaces each entry of `array` with its reduction over all ranks, whatever the order of
+    /// each rank's array in memory. Shapes that differ are an error on all. Collective.
+    pub fn all_reduce_array<T: Reducible, D: Dimension>(
+        &self,
+        array: &mut ArrayRef<T, D>,
+        how: Reduce,
+    ) -> Result<()> {
+        let (shape, element) = (by(array.shape()), std::any::type_name::<T>());
+        self.require_same("a reduction", format_args!("{how:?} of {shape} {element}"))?;
+        if let Some(values) = array.as_slice_mut() {
+            return self.all_reduce(values, how);
+        }
+        let mut values: Vec<T> = array.iter().copied().collect();
+        self.all_reduce(&mut values, how)?;
+        array
+            .iter_mut()
+            .zip(values)
+            .for_each(|(entry, value)| *entry = value);
+        Ok(())
     }
 
     /// Merges each of `sums` over all ranks, and reduces `minima` and `maxima` as
@@ -183,12 +115,7 @@ impl World {
         Ok(())
     }
 
-    fn reduce_words<T: Element>(&self, values: &mut [T], how: Reduce) -> Result<()> {
-        let combine = match how {
-            Reduce::Sum => Combine::Sum,
-            Reduce::Min | Reduce::Max => Combine::Min,
-            Reduce::And | Reduce::Or => Combine::And,
-        };
+    pub(super) fn reduce_words<T: Element>(&self, values: &mut [T], how: Reduce) -> Result<()> {
         let (mut few, mut many) = ([0; 16], Vec::new());
         let words = few.get_mut(..values.len()).unwrap_or_else(|| {
             many.resize(values.len(), 0);
@@ -198,23 +125,11 @@ impl World {
             .iter_mut()
             .zip(&*values)
             .for_each(|(word, value)| *word = value.to_word(how));
-        self.transport().all_reduce(words, combine)?;
+        self.transport().all_reduce(words, combine(how))?;
         values
             .iter_mut()
             .zip(&*words)
             .for_each(|(value, &word)| *value = T::from_word(word, how));
         Ok(())
-    }
-
-    fn sum_floats<T: Float>(&self, values: &mut [T]) -> Result<()> {
-        // A piece at a time, since an exact sum takes several words.
-        values.chunks_mut(1 << 14).try_for_each(|piece| {
-            let mut sums = sum::Lanes::new(self, piece.len(), piece.iter().copied())?;
-            piece
-                .iter()
-                .enumerate()
-                .for_each(|(lane, &value)| sums.add(lane, value));
-            sums.finish(self, piece)
-        })
     }
 }

@@ -1,6 +1,9 @@
 //! The collectives of a world, on any number of ranks.
 
-use halocline_domain::{Error, ExactSum, Reduce, Result, World};
+use halocline_domain::{
+    Decomposition, Dim, Domain, Error, ExactSum, Ghosts, Halo, Layout, Reduce, Result, World,
+};
+use ndarray::{Array1, Array2, Axis};
 
 pub fn integers_reduce(world: &World) -> Result<()> {
     let (rank, size) = (world.rank(), world.size());
@@ -179,5 +182,149 @@ pub fn groups_split(world: &World) -> Result<()> {
     drop(group);
     assert_eq!(world.split(world.rank())?.size(), 1);
     assert_eq!(inner.all_reduce_one(1, Reduce::Sum)?, members.len());
+    Ok(())
+}
+
+pub fn a_closure_runs_on_the_root(world: &World) -> Result<()> {
+    let domain = Domain::new(
+        world,
+        Decomposition::new(&[9], world.size())?.with_periodic(&[true])?,
+    )?;
+    let layouts = [
+        &Layout::cells("u", domain.decomposition(), 1),
+        &Layout::new("n", [Dim::cells(0), Dim::whole(2)]),
+    ];
+    let (block, root) = (domain.block(layouts[0])?, world.size() - 1);
+    let mut u: Array1<f64> = block.zeros()?;
+    let mut n: Array2<u8> = domain.block(layouts[1])?.zeros()?;
+    u.fill(1.0);
+    let total = domain.on_root(&layouts, (&mut u, &mut n), root, Ghosts::None, |(u, n)| {
+        u.accumulate_axis_inplace(Axis(0), |before, entry| *entry += before);
+        n.fill(7);
+        Ok::<_, Error>(u[8])
+    })?;
+    assert_eq!(total, (world.rank() == root).then_some(9.0));
+    let expected: Array1<f64> = block.with_halo()[0]
+        .clone()
+        .map(|at| 1.0 + at.rem_euclid(9) as f64)
+        .collect();
+    assert!(u == expected && n.iter().all(|&n| n == 7));
+
+    let failed = domain.on_root(&layouts[..1], &mut u, root, Ghosts::None, |u| {
+        u.fill(0.0);
+        Err::<(), _>("singular")
+    });
+    assert!(failed.unwrap_err().to_string().ends_with("singular") && u == expected);
+    Ok(())
+}
+
+pub fn bad_arrays_fail_alike_on_all(world: &World) -> Result<()> {
+    let (size, last) = (world.size(), world.size() - 1);
+    let domain = Domain::new(world, Decomposition::new(&[2 * size], size)?)?;
+    let layout = Layout::cells("u", domain.decomposition(), 0);
+    let (mut right, wrong) = (
+        Array1::<f32>::zeros(2),
+        Array1::<f32>::zeros(if world.rank() == last { 3 } else { 2 }),
+    );
+    let blame = |rank| {
+        if size > 1 {
+            format!("rank {rank}: ")
+        } else {
+            String::new()
+        }
+    };
+    let expected = format!(
+        "{}array `u`: its shape is 3, but this rank's block with its halo is 2",
+        blame(last)
+    );
+    assert_eq!(
+        domain
+            .gather(&layout, &wrong, 0, Ghosts::None)
+            .unwrap_err()
+            .to_string(),
+        expected
+    );
+    assert_eq!(
+        domain
+            .reduce(&layout, &wrong, Reduce::Max)
+            .unwrap_err()
+            .to_string(),
+        expected
+    );
+    let error = domain
+        .scatter(
+            &layout,
+            Some(&Array1::zeros(1)),
+            &mut right,
+            0,
+            Ghosts::None,
+        )
+        .unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        format!(
+            "{}array `u`: the whole array is 1, but should be {}",
+            blame(0),
+            2 * size
+        )
+    );
+    if size > 1 {
+        let differs = |result: Result<()>| {
+            assert!(
+                matches!(result, Err(Error::Disagreement { .. })),
+                "{result:?}"
+            )
+        };
+        differs(
+            domain
+                .gather(&layout, &right, world.rank(), Ghosts::None)
+                .map(drop),
+        );
+        differs(world.all_reduce_array(&mut wrong.clone(), Reduce::Sum));
+    }
+    Ok(())
+}
+
+/// Each term is lost in a running sum, and each product is wider than a float.
+pub fn sums_and_dot_products_are_rounded_once(world: &World) -> Result<()> {
+    let domain = Domain::new(world, Decomposition::new(&[100], world.size())?)?;
+    let layout = Layout::cells("u", domain.decomposition(), 0);
+    let cells = || domain.decomposition().block(world.rank()).remove(0);
+    let u: Array1<f64> = cells()
+        .map(|at| [1e100, -1e100].get(at % 98).copied().unwrap_or(0.25))
+        .collect();
+    assert_eq!(domain.reduce(&layout, &u, Reduce::Sum)?, 24.0);
+    assert_eq!(domain.reduce_axis(&layout, &u, 0, Reduce::Sum)?[()], 24.0);
+    let tiny = 2_f64.powi(-30);
+    let a: Array1<f64> = cells()
+        .map(|at| if at < 50 { 1.0 + tiny } else { -1.0 })
+        .collect();
+    let b: Array1<f64> = cells()
+        .map(|at| if at < 50 { 1.0 - tiny } else { 1.0 })
+        .collect();
+    assert_eq!(domain.dot(&layout, &a, &b)?, -50.0 * tiny * tiny);
+    Ok(())
+}
+
+pub fn nothing_runs_out(world: &World) -> Result<()> {
+    let mut shared = None;
+    for round in 0..5000 {
+        let parts = [[0, 1], [1, 0], [0, 2 - world.size() % 2]][round % 3];
+        let grid = Decomposition::with_process_grid(&[8, 1000 + round], &parts, world.size())?;
+        let domain = Domain::new(world, grid.with_periodic(&[true; 2])?)?;
+        let along = domain.along(round % 2)?;
+        assert_eq!(
+            along.all_reduce_one(1, Reduce::Sum)?,
+            domain.decomposition().process_grid()[round % 2]
+        );
+        // Together these plans are several times the shared memory that a rank may take.
+        let plan = domain.plan(&[Halo::new::<f64>(&Layout::cells(
+            "u",
+            domain.decomposition(),
+            2,
+        ))])?;
+        let is_shared = plan.shared_messages() == plan.schedule().messages();
+        assert_eq!(*shared.get_or_insert(is_shared), is_shared);
+    }
     Ok(())
 }

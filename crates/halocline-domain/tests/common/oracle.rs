@@ -46,6 +46,15 @@ pub enum On {
     Whole(usize),
 }
 
+impl On {
+    pub fn grid_axis(self) -> Option<usize> {
+        match self {
+            Self::Cells(axis) | Self::Faces(axis) => Some(axis),
+            Self::Whole(_) => None,
+        }
+    }
+}
+
 /// One axis of an array.
 #[derive(Clone, Copy, Debug)]
 pub struct Axis {

@@ -1,28 +1,35 @@
 //! The crate on one rank and on thread ranks.
 
 #[path = "../common/mod.rs"]
-#[allow(dead_code)]
 mod common;
-use common::*;
+mod decomposition;
+mod environment;
+mod failures;
+mod misuse;
+mod sums;
+mod walls;
+
+use common::{properties, random};
 use halocline_domain::launch_threads;
-proptest::proptest! {
-    #![proptest_config(random::config(200))]
-    #[test]
-    fn exchange((grid, specs) in random::case(8)) {
-        launch_threads(grid.ranks(), |world| properties::own_packing(world, &grid, &specs)).unwrap();
-    }
-}
-#[test]
-fn collectives() {
-    for ranks in [1, 2, 3, 7] {
-        for check in [
-            collectives::integers_reduce,
-            collectives::floats_reduce,
-            collectives::values_move,
-            collectives::ranks_agree,
-            collectives::groups_split,
-        ] {
-            launch_threads(ranks, check).unwrap();
+
+macro_rules! on_thread_ranks {
+    ($($module:ident::$check:ident: $ranks:expr,)*) => {$(
+        #[test]
+        fn $check() {
+            for ranks in $ranks {
+                launch_threads(ranks, common::$module::$check).unwrap();
+            }
         }
+    )*};
+}
+common::checks!(on_thread_ranks);
+on_thread_ranks! { collectives::nothing_runs_out: [4], }
+
+proptest::proptest! {
+    #![proptest_config(random::config(250))]
+
+    #[test]
+    fn any_grid_and_any_arrays((grid, specs) in random::case(8)) {
+        launch_threads(grid.ranks(), |world| properties::all(world, &grid, &specs)).unwrap();
     }
 }

@@ -1,26 +1,41 @@
-//! The crate on MPI ranks.
+//! The crate on MPI ranks. `cargo xtask test` starts this under each launcher.
+//!
+//! The first argument names a job of `forms`, `endurance` or [`failures`].
 
 #[path = "../common/mod.rs"]
-#[allow(dead_code)]
 mod common;
-use common::*;
-fn main() -> halocline_domain::Result<()> {
-    halocline_domain::launch(|world| {
+mod failures;
+mod forms;
+
+use halocline_domain::{Reduce, Result, World, launch};
+
+fn assert_size(size: usize) {
+    assert_eq!(
+        Ok(size.to_string()),
+        std::env::var("EXPECTED_RANKS"),
+        "the size of the world"
+    );
+}
+
+/// MPICH has about 2,000 communicators, and each group takes three.
+fn endurance(world: &World) -> Result<()> {
+    assert_size(world.size());
+    common::collectives::nothing_runs_out(world)?;
+    for _ in 0..750 {
         assert_eq!(
-            Ok(world.size().to_string()),
-            std::env::var("EXPECTED_RANKS")
+            world.split(0)?.all_reduce_one(1, Reduce::Sum)?,
+            world.size()
         );
-        for check in [
-            collectives::integers_reduce,
-            collectives::floats_reduce,
-            collectives::values_move,
-            collectives::ranks_agree,
-            collectives::groups_split,
-        ] {
-            check(world)?;
-        }
-        let grid = oracle::Grid::even(&[7, 5], &[world.size(), 1], &[true, true]);
-        let spec = oracle::Spec::new([oracle::On::Cells(0), oracle::On::Faces(1)], 3);
-        properties::own_packing(world, &grid, &[spec.clone(), spec])
-    })
+    }
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match arguments.split_first() {
+        Some((job, names)) if job == "forms" => forms::run(names),
+        Some((job, _)) if job == "endurance" => launch(endurance),
+        Some((job, _)) => launch(|world| failures::run(world, job)),
+        None => panic!("name a job"),
+    }
 }

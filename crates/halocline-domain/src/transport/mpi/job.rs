@@ -78,7 +78,6 @@ pub(crate) struct Job {
     pub watchdog: Option<Duration>,
     /// The most bytes in one MPI message, whose counts are 32 bits wide.
     pub message_limit: usize,
-    #[expect(dead_code)]
     pub shared_memory: bool,
     /// Cleared when the launch frees its communicators and windows.
     pub open: Cell<bool>,

@@ -3,6 +3,7 @@
 //! Dropping a group or a plan calls no collective. A group's communicators belong to its parent,
 //! which frees them at a later split, once every member has let go, or when the launch ends.
 
+mod arena;
 mod comm;
 mod job;
 mod messages;
@@ -14,6 +15,7 @@ use std::rc::{Rc, Weak};
 
 use mpi::topology::SimpleCommunicator;
 
+use self::arena::Arena;
 use self::comm::Comm;
 use self::job::all_done;
 pub(crate) use self::job::{Job, abort};
@@ -39,6 +41,8 @@ struct Resources {
     public: Comm,
     node: Comm,
     orphans: Rc<Orphans>,
+    /// Opened by the first plan.
+    arena: RefCell<Option<Arena>>,
     /// One entry for each split, in the same order on every rank.
     children: RefCell<Vec<(Weak<InUse>, Rc<Resources>)>>,
 }
@@ -52,6 +56,7 @@ impl Resources {
             public,
             node,
             orphans: Rc::default(),
+            arena: RefCell::default(),
             children: RefCell::default(),
         })
     }
@@ -69,6 +74,10 @@ impl Resources {
                 .take()
                 .iter()
                 .for_each(|(_, child)| child.free());
+            self.arena
+                .take()
+                .into_iter()
+                .for_each(|arena| arena.close());
             self.node.free();
             self.private.free();
             self.public.free();
@@ -187,10 +196,20 @@ impl Transport for Processes {
 
     fn connect(&self, sends: &[Link], receives: &[Link]) -> Result<Ends> {
         let Resources {
-            private, orphans, ..
+            private,
+            node,
+            orphans,
+            arena,
+            ..
         } = &*self.resources;
+        if private.size() == 1 {
+            return Ok(Ends::default());
+        }
         let tag = FIRST_PLAN_TAG + self.plans.replace((self.plans.get() + 1) % PLAN_TAGS);
         orphans.sweep();
+        let mut arena = arena.borrow_mut();
+        let arena = arena.get_or_insert_with(|| Arena::open(&self.job, private, node));
+        let [outlets, inlets] = arena.connect(private, tag, sends, receives);
         let message = |link: &Link| {
             Box::new(Message::new(
                 &self.job,
@@ -199,10 +218,20 @@ impl Transport for Processes {
                 *link,
             ))
         };
-        Ok(Ends {
-            outlets: sends.iter().map(|link| message(link) as _).collect(),
-            inlets: receives.iter().map(|link| message(link) as _).collect(),
-        })
+        let mut ends = Ends::default();
+        for (lane, link) in outlets.into_iter().zip(sends) {
+            ends.outlets.push(match lane {
+                Some(lane) => Box::new(lane),
+                None => message(link),
+            });
+        }
+        for (lane, link) in inlets.into_iter().zip(receives) {
+            ends.inlets.push(match lane {
+                Some(lane) => Box::new(lane),
+                None => message(link),
+            });
+        }
+        Ok(ends)
     }
 
     fn wait(&self, peer: usize, what: &dyn Display, ready: &mut dyn FnMut() -> bool) -> Result<()> {
