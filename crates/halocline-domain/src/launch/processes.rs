@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
+use std::time::Duration;
 
 use mpi::collective::SystemOperation;
 use mpi::topology::SimpleCommunicator;
@@ -33,6 +34,13 @@ fn start() -> Result<bool, Error> {
     Ok(mpi::initialize_with_threading(Threading::Funneled)
         .map(std::mem::forget)
         .is_some())
+}
+
+/// The name and version of the MPI library.
+fn library() -> String {
+    let banner = environment::library_version().unwrap_or_default();
+    let first = banner.split([',', '\n', '\0']).next().unwrap_or_default();
+    first.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 fn check_thread() -> Result<(), Error> {
@@ -67,14 +75,7 @@ where
             launcher,
             size: Some(expected @ 2..),
         }) if size == 1 => {
-            let library = environment::library_version().unwrap_or_default();
-            let library = library
-                .split([',', '\n', '\0'])
-                .next()
-                .unwrap_or_default()
-                .split_whitespace()
-                .collect::<Vec<_>>()
-                .join(" ");
+            let library = library();
             Err(Error::Launch(format!(
                 "{launcher} started {expected} processes, but MPI sees a job of 1: use the launcher of the MPI that this program was built with ({library})"
             ))
@@ -83,6 +84,11 @@ where
         _ => launch_on(launcher, &comm, program),
     };
     if ours {
+        if size > 1 && library().starts_with("MPICH Version: 4.0") {
+            // Over TCP this version can hang if one rank finalizes while another is in an earlier call.
+            comm.barrier();
+            std::thread::sleep(Duration::from_millis(200));
+        }
         // SAFETY: we started MPI on this thread, and the launch has freed what it made.
         unsafe { ffi::MPI_Finalize() };
         if result.is_err() && rank != 0 {

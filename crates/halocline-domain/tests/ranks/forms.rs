@@ -62,7 +62,18 @@ pub fn run(names: &[String]) -> Result<()> {
         world.barrier()
     })?;
     assert!(!mpi::environment::is_finalized());
+    if std::env::var("MPI_SETUP").unwrap() == "mpich-tcp" {
+        meet_outside_mpi(comm.rank(), comm.size());
+    }
     Ok(())
+}
+
+/// Over TCP, MPICH 4.0 can hang if one rank finalizes while another is in an earlier call.
+fn meet_outside_mpi(rank: i32, size: i32) {
+    std::fs::write(format!("done-{rank}"), "").unwrap();
+    while !(0..size).all(|rank| std::fs::exists(format!("done-{rank}")).unwrap()) {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
 }
 
 /// Runs each check that fits, on as many of the first ranks as it needs.
