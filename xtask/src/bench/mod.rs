@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: one file for each benchmark, and the measuring that they share.
 
+mod halo;
 pub mod measure;
 mod resident;
 pub mod startup;
@@ -11,6 +12,8 @@ use anyhow::Result;
 /// The benchmarks.
 #[derive(Debug, clap::Subcommand)]
 pub enum Benchmark {
+    /// Halo exchange against PETSc's DMDA and NumPy with mpi4py, on 2 ranks.
+    Halo(halo::Args),
     /// Stencils against Devito, pystencils, lbmpy and plain C.
     Stencil(stencil::Args),
     /// The counter and the mutex against mpi4py's, on 2 ranks.
@@ -23,6 +26,7 @@ impl Benchmark {
     /// Runs the benchmark and prints its table.
     pub fn run(self) -> Result<()> {
         match self {
+            Self::Halo(args) => halo::run(&args),
             Self::Stencil(args) => stencil::run(&args),
             Self::Sync(args) => sync::run(&args),
             Self::Startup(args) => startup::run(&args),
