@@ -3,7 +3,7 @@
 //! All types get the same number of lanes. A vector of bools is a `mask`: lanes of all ones or all
 //! zeros, as wide as the widest type.
 
-use super::prelude::{Prelude, infix, is_arithmetic, unsigned};
+use super::prelude::{Prelude, infix, is_arithmetic, is_plain_cast, unsigned};
 use crate::Type;
 use crate::ir::{Math, Op};
 
@@ -145,7 +145,7 @@ impl Lanes {
                 let [one, zero] = ["1", "0"].map(|value| self.splat(prelude, to, value));
                 self.apply(prelude, Op::Select, to, &[a.clone(), one, zero])
             }
-            (Op::Cast(to), _) if to.is_float() || !ty.is_float() => {
+            (Op::Cast(to), _) if is_plain_cast(ty, to) => {
                 format!("__builtin_convertvector({a}, {})", self.ty(prelude, to))
             }
             _ => format!("{}({})", self.lane_by_lane(prelude, op, ty), x.join(", ")),

@@ -107,7 +107,7 @@ impl Prelude {
             (Op::Neg, _) if ty.is_float() => format!("(- {a})"),
             (Op::Not, _) if ty == Type::Bool => format!("(!{a})"),
             (Op::Cast(Type::Bool), _) => format!("({a} != 0)"),
-            (Op::Cast(to), _) if to.is_float() || !ty.is_float() => format!("({}){a}", self.ty(to)),
+            (Op::Cast(to), _) if is_plain_cast(ty, to) => format!("({}){a}", self.ty(to)),
             (Op::Math(math), _) => {
                 let name = format!("{math:?}").to_lowercase();
                 let suffix = if ty == Type::F32 { "f" } else { "" };
@@ -141,6 +141,20 @@ impl Prelude {
             (Op::Rem, _) => format!("b == 0 ? a : {}a % b", signed("0".to_owned())),
             (Op::Shl, _) => format!("({t})(({u})a << (b & {mask}))"),
             (Op::Shr, _) => format!("({t})(a >> (b & {mask}))"),
+            // Clang for AArch64 converts vectors by way of f64, which would round twice. Gathering
+            // the low bits of a large value into one makes the first rounding exact.
+            (Op::Cast(to), _) if !ty.is_float() => {
+                result = self.ty(to);
+                name = format!("{result}_from_{t}");
+                let below = if ty.is_signed_integer() {
+                    " || a < -(1LL << 53)"
+                } else {
+                    ""
+                };
+                format!(
+                    "({result})(a > (1LL << 53){below} ? (a | ((a & 2047) + 2047)) & ~2047LL : a)"
+                )
+            }
             (Op::Cast(to), _) => {
                 result = self.ty(to);
                 name = format!("{result}_from_{t}");
@@ -170,6 +184,15 @@ pub(crate) fn unsigned(ty: Type) -> Type {
         1 => Type::U8,
         4 => Type::U32,
         _ => Type::U64,
+    }
+}
+
+/// Whether C's own conversion gives what Rust's `as` does, with every compiler.
+pub(crate) fn is_plain_cast(from: Type, to: Type) -> bool {
+    match from {
+        Type::F32 | Type::F64 => to.is_float(),
+        Type::I64 | Type::U64 => to != Type::F32,
+        _ => true,
     }
 }
 

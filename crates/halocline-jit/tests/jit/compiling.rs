@@ -1,7 +1,6 @@
 //! Compilers, their targets, and what may go wrong between a stencil and a loaded kernel.
 
 use std::hint::black_box;
-use std::path::Path;
 
 use halocline_jit::codegen::{Stencil, laplacian};
 use halocline_jit::{Compiler, Error, Library, LibraryBuilder};
@@ -260,6 +259,6 @@ fn a_compiler_that_sees_another_cpu_than_the_process_is_overruled() {
         Wrapper::new("exec gcc $(echo \"$@\" | sed 's/-march=native/-mxop -mavx512ifma/')");
     let jit = Cold::with(wrapper.compiler());
     assert_eq!(factor_of(&jit.compile(&scale(2.0)).unwrap()), 2.0);
-    let log = std::fs::read_to_string(Path::join(wrapper.folder.path(), "log")).unwrap();
+    let log = std::fs::read_to_string(wrapper.folder.path().join("log")).unwrap();
     assert_says(log.lines().last().unwrap(), &["-march=x86-64", "-shared"]);
 }
