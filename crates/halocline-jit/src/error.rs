@@ -130,6 +130,73 @@ pub enum Error {
         reason: String,
     },
 
+    /// There is no NVRTC that can be used, or it lacks its headers.
+    #[cfg(feature = "cuda")]
+    #[error(
+        "cannot find {what}. Install a CUDA 12 or 13 toolkit, or run `pip install \
+         nvidia-cuda-nvrtc nvidia-cuda-runtime nvidia-cuda-cccl`, and name the folder in \
+         HALOCLINE_NVRTC if it is none of these:\n  {}",
+        searched.join("\n  ")
+    )]
+    #[non_exhaustive]
+    NvrtcMissing {
+        /// What is missing.
+        what: &'static str,
+        /// Each place that was searched, with the reason if what it holds did not serve.
+        searched: Vec<String>,
+    },
+
+    /// NVRTC ran and failed.
+    #[cfg(feature = "cuda")]
+    #[error("NVRTC failed ({status})\noptions: {options}\n{log}")]
+    #[non_exhaustive]
+    NvrtcFailed {
+        /// NVRTC's name for the failure.
+        status: String,
+        /// The options that it was given.
+        options: String,
+        /// What it printed.
+        log: String,
+    },
+
+    /// A kernel cannot be printed for this version of CUDA or this card.
+    #[cfg(feature = "cuda")]
+    #[error(transparent)]
+    Codegen(#[from] halocline_codegen::Error),
+
+    /// The CUDA driver or a tensor failed.
+    #[cfg(feature = "cuda")]
+    #[error(transparent)]
+    Device(#[from] halocline_tensor::Error),
+
+    /// A cooperative grid has more blocks than the card can hold at once. Nothing was launched.
+    #[cfg(feature = "cuda")]
+    #[error(
+        "kernel `{kernel}` syncs its grid, so all blocks must be resident at once: the grid has \
+         {blocks} blocks, but the card holds {limit} of them. Leave the grid to the default, and \
+         loop with `strided`"
+    )]
+    #[non_exhaustive]
+    GridTooLarge {
+        /// The kernel's name.
+        kernel: String,
+        /// The blocks asked for.
+        blocks: u64,
+        /// The most that fit.
+        limit: u32,
+    },
+
+    /// A checked kernel skipped an access. The rest of it ran, and the device can still be used.
+    #[cfg(feature = "cuda")]
+    #[error("kernel `{kernel}`, {fault}")]
+    #[non_exhaustive]
+    Fault {
+        /// The kernel's name.
+        kernel: String,
+        /// The first such access.
+        fault: halocline_codegen::kernel::Fault,
+    },
+
     /// A file or folder could not be read or written.
     #[error("cannot {action} {}: {cause}", path.display())]
     #[non_exhaustive]

@@ -30,6 +30,7 @@
 //! | Call a kernel by argument names, on all cores | [`Binding`] |
 //! | Build kernels ahead of time, and load them with no compiler | [`LibraryBuilder`], [`Library`] |
 //! | Run a whole program where there is no compiler | [`Jit::preparing`], [`Jit::with_kernels`] |
+//! | Run stencils and explicit kernels on NVIDIA GPUs | `cuda`, behind the feature of that name |
 //! | Write an executor that chooses its own boxes and threads | [`raw`], [`Pool`] |
 //!
 //! Safe code cannot make a kernel leave its arrays, nor write one while reading it by another name:
@@ -49,6 +50,8 @@ mod bind;
 mod cache;
 mod compiler;
 mod cpu;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 mod env;
 mod error;
 mod float_mode;

@@ -5,7 +5,7 @@ use crate::Error;
 use crate::raw::Region;
 use crate::signature::{ArraySpec, Signature};
 
-pub(super) fn interior<'a, I>(signature: &Signature, views: impl Fn() -> I) -> Result<Region, Error>
+pub(crate) fn interior<'a, I>(signature: &Signature, views: impl Fn() -> I) -> Result<Region, Error>
 where
     I: Iterator<Item = (&'a ArraySpec, &'a View)>,
 {

@@ -1,7 +1,7 @@
 //! The safe way to call a kernel: arguments by name, on `ndarray` arrays.
 
-mod argument;
-mod interior;
+pub(crate) mod argument;
+pub(crate) mod interior;
 mod launch;
 
 use std::marker::PhantomData;

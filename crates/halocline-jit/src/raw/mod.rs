@@ -106,3 +106,34 @@ impl<'a> Scratch<'a> {
         }
     }
 }
+
+/// Passes a call through the check, for a device that runs the whole box at once. Returns each
+/// array's address at the box's first cell, and its strides.
+#[cfg(feature = "cuda")]
+pub(crate) fn locate(
+    signature: &crate::Signature,
+    arrays: &[Array],
+    scalars: &[halocline_codegen::Value],
+    region: &Region,
+    global_offset: [i64; 3],
+) -> Result<Vec<(u64, [i64; 3])>, crate::Error> {
+    let mut slots = Vec::with_capacity(arrays.len());
+    check::check(
+        signature,
+        arrays,
+        scalars,
+        region,
+        global_offset,
+        &mut slots,
+    )?;
+    let first_cell = |slot: &call::Slot| {
+        let along = |axis: usize| region[axis].start.wrapping_mul(slot.strides[axis]);
+        let cells = (0..3).map(along).fold(0, i64::wrapping_add);
+        let bytes = cells.wrapping_mul(slot.element_bytes as i64);
+        (
+            (slot.zero.addr() as u64).wrapping_add_signed(bytes),
+            slot.strides,
+        )
+    };
+    Ok(slots.iter().map(first_cell).collect())
+}

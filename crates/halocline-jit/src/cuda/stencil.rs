@@ -1,0 +1,317 @@
+//! A stencil on the GPU, and its launch over one box.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use halocline_codegen::{Stencil, Value};
+use halocline_tensor::cuda::Stream;
+
+use super::argument::{Erased, Layout};
+use super::function::{Function, Shape};
+use super::{Argument, Cubin, CudaJit, View};
+use crate::bind::{argument, interior::interior};
+use crate::raw::{self, Array, Region};
+use crate::recipe::Recipe;
+use crate::{ArraySpec, Error, Signature};
+
+/// A stencil, compiled for one card. Clones share the code.
+#[derive(Clone, Debug)]
+pub struct CudaStencil(Arc<Compiled>);
+
+#[derive(Debug)]
+struct Compiled {
+    stencil: Stencil,
+    signature: Signature,
+    function: Function,
+}
+
+/// One launch of a [`CudaStencil`], gathering its arguments.
+///
+/// Tensors all have one shape, and the stencil runs on every cell at which it stays inside them,
+/// unless a [`region`](Self::region) is given.
+#[derive(Debug)]
+#[must_use = "nothing happens until `queue` or `run`"]
+pub struct StencilLaunch<'a> {
+    compiled: &'a Compiled,
+    stream: &'a Stream,
+    arrays: Vec<Option<View<'a>>>,
+    scalars: Vec<Option<Value>>,
+    region: Option<Region>,
+    global_offset: [i64; 3],
+}
+
+impl CudaStencil {
+    pub(super) fn new(jit: &CudaJit, recipe: Recipe<'_>) -> Result<Self, Error> {
+        let strides = recipe.strides().into_iter().flatten().enumerate();
+        let options = strides.fold(
+            jit.options(recipe.stencil.name()),
+            |options, (array, strides)| options.strides(array, strides),
+        );
+        Ok(Self(Arc::new(Compiled {
+            function: jit.load(&recipe.stencil.to_cuda(&options)?, &options)?,
+            stencil: recipe.stencil.clone(),
+            signature: recipe.signature,
+        })))
+    }
+
+    /// The arrays and scalars that it takes.
+    pub fn signature(&self) -> &Signature {
+        &self.0.signature
+    }
+
+    /// Its source, PTX, registers and spills.
+    pub fn cubin(&self) -> &Cubin {
+        &self.0.function.cubin
+    }
+
+    /// Starts giving arguments by name.
+    pub fn launch(&self) -> StencilLaunch<'_> {
+        let Compiled {
+            signature,
+            function,
+            ..
+        } = &*self.0;
+        StencilLaunch {
+            compiled: &self.0,
+            stream: function.card.gpu.stream(),
+            arrays: signature.arrays.iter().map(|_| None).collect(),
+            scalars: vec![None; signature.scalars.len()],
+            region: None,
+            global_offset: [0; 3],
+        }
+    }
+}
+
+impl<'a> StencilLaunch<'a> {
+    /// Gives an argument, in place of any that `name` had.
+    pub fn with(mut self, name: &str, value: impl Argument<'a>) -> Result<Self, Error> {
+        let signature = &self.compiled.signature;
+        let fail = |problem: String| signature.argument_error(name, problem);
+        let array = signature.arrays.iter().position(|spec| spec.name == name);
+        let scalar = signature.scalars.iter().position(|spec| spec.name == name);
+        match (value.erase(), array, scalar) {
+            (Erased::Array(mut view), Some(index), _) => {
+                let spec = &signature.arrays[index];
+                view.fit(spec.element, spec.written).map_err(fail)?;
+                self.arrays[index] = Some(view);
+            }
+            (Erased::Scalar(value), _, Some(index)) => self.scalars[index] = Some(value),
+            (_, Some(_), _) => {
+                return Err(fail(
+                    "it is a scalar, but the kernel takes an array".to_owned(),
+                ));
+            }
+            (_, _, Some(_)) => {
+                return Err(fail(
+                    "it is an array, but the kernel takes a scalar".to_owned(),
+                ));
+            }
+            _ => return Err(fail(format!("there is no such argument in {signature}"))),
+        }
+        Ok(self)
+    }
+
+    /// Runs on these cells only: a range for each axis of the stencil, or three, padded at the
+    /// front with `0..1`. The arrays may then differ in shape.
+    pub fn region(mut self, cells: &[Range<i64>]) -> Result<Self, Error> {
+        self.region = Some(self.padded("region", cells, 0..1)?);
+        Ok(self)
+    }
+
+    /// Sets the global index that the stencil sees where the arrays' own index is zero.
+    pub fn global_offset(mut self, offset: &[i64]) -> Result<Self, Error> {
+        self.global_offset = self.padded("global offset", offset, 0)?;
+        Ok(self)
+    }
+
+    /// Queues on `stream` instead of on the device's own.
+    pub fn on(mut self, stream: &'a Stream) -> Self {
+        self.stream = stream;
+        self
+    }
+
+    /// [`queue`](Self::queue), then waits for the kernel.
+    pub fn run(self) -> Result<(), Error> {
+        let function = &self.compiled.function;
+        self.queue().and_then(|()| function.synchronize())
+    }
+
+    /// Checks the arguments as a CPU call's are checked, and queues the kernel. After an error no
+    /// value has changed.
+    pub fn queue(self) -> Result<(), Error> {
+        let Compiled {
+            stencil,
+            signature,
+            function,
+        } = self.compiled;
+        let missing = |name: &str| {
+            signature.argument_error(name, format!("it is missing from the call of {signature}"))
+        };
+        let scalars = (signature.scalars.iter().zip(self.scalars))
+            .map(|(spec, value)| value.ok_or_else(|| missing(&spec.name)))
+            .collect::<Result<Vec<_>, _>>()?;
+        let (mut views, mut layouts) = (Vec::new(), Vec::new());
+        for (spec, view) in signature.arrays.iter().zip(self.arrays) {
+            let view = view.ok_or_else(|| missing(&spec.name))?;
+            layouts.push(
+                layout(spec, &view)
+                    .map_err(|problem| signature.argument_error(&spec.name, problem))?,
+            );
+            views.push(view);
+        }
+        let region = self.region.map_or_else(|| whole(signature, &views), Ok)?;
+
+        // The check needs no real addresses: each written array is borrowed by `&mut`, and every
+        // buffer is aligned for any type. So it can come before anything is copied.
+        const BASE: u64 = 256;
+        let arrays: Vec<Array> = (layouts.into_iter().zip(&views))
+            .map(
+                |(
+                    Layout {
+                        first,
+                        allocated,
+                        strides,
+                    },
+                    view,
+                )| {
+                    let first =
+                        std::ptr::without_provenance_mut(BASE as usize + first * view.ty.size());
+                    Array::new(first, view.ty, allocated, strides).exclusive()
+                },
+            )
+            .collect();
+        let located = raw::locate(signature, &arrays, &scalars, &region, self.global_offset)?;
+        let extents = region
+            .each_ref()
+            .map(|cells| (cells.end - cells.start) as u64);
+        if extents.contains(&0) {
+            return Ok(());
+        }
+        let geometry =
+            (stencil.cuda_geometry(extents, function.card.multiprocessors)).ok_or_else(|| {
+                signature.call_error(format!("the box {region:?} is too large for one launch"))
+            })?;
+        let shape = Shape {
+            grid: [geometry.blocks(), 1, 1],
+            block: geometry.block(),
+            shared_bytes: 0,
+            cooperative: false,
+        };
+
+        Ok(self.stream.submit(|work| {
+            let mut parameters = Vec::new();
+            for ((spec, view), (cell, strides)) in
+                signature.arrays.iter().zip(&mut views).zip(located)
+            {
+                let start = view.lend(&function.card.gpu, work, spec.written)?;
+                parameters.push(start.wrapping_add(cell).wrapping_sub(BASE));
+                if spec.strides.is_none() {
+                    parameters.extend(spec.shown(strides).into_iter().map(|stride| stride as u64));
+                }
+            }
+            parameters.extend(scalars.iter().map(|value| value.bits()));
+            parameters.extend(
+                geometry.parameters(
+                    [0, 1, 2].map(|axis| region[axis].start + self.global_offset[axis]),
+                ),
+            );
+            // SAFETY: the code and the signature come from one stencil, the check has passed, and
+            // each layout lies within memory that `work` has lent.
+            unsafe { function.launch(work, shape, &mut parameters) }
+        })?)
+    }
+
+    fn padded<T: Clone + PartialEq>(
+        &self,
+        what: &str,
+        items: &[T],
+        pad: T,
+    ) -> Result<[T; 3], Error> {
+        let signature = &self.compiled.signature;
+        let mut padded = [pad.clone(), pad.clone(), pad];
+        let padding = 3 - signature.ndim;
+        let own = match items.len() {
+            3 if items[..padding] == padded[..padding] => &items[padding..],
+            len if len == signature.ndim => items,
+            len => {
+                return Err(signature.call_error(format!(
+                    "it has {} axes, but the {what} has {len}",
+                    signature.ndim
+                )));
+            }
+        };
+        padded[padding..].clone_from_slice(own);
+        Ok(padded)
+    }
+}
+
+/// Where the cells of `view` are. They all lie within its memory.
+fn layout(spec: &ArraySpec, view: &View<'_>) -> Result<Layout, String> {
+    let Some(layout) = &view.layout else {
+        if view.shape.len() != spec.ndim() {
+            return Err(format!(
+                "it has {} axes, but the kernel takes {}",
+                view.shape.len(),
+                spec.ndim()
+            ));
+        }
+        let [ni, nj, nk] = spec.spread(extents(view), 1);
+        return Ok(Layout {
+            first: 0,
+            allocated: [0..ni, 0..nj, 0..nk],
+            strides: [nj.saturating_mul(nk), nk, 1],
+        });
+    };
+    let ranges = || {
+        (0..3)
+            .filter(|&axis| spec.axes[axis])
+            .map(|axis| (&layout.allocated[axis], layout.strides[axis]))
+    };
+    if ranges().any(|(cells, _)| cells.is_empty()) {
+        return Ok(Layout {
+            first: 0,
+            ..layout.clone()
+        });
+    }
+    let (mut lowest, mut highest) = (layout.first as i128, layout.first as i128);
+    for (cells, stride) in ranges() {
+        let span =
+            (i128::from(cells.end) - 1 - i128::from(cells.start)).saturating_mul(stride.into());
+        lowest = lowest.saturating_add(span.min(0));
+        highest = highest.saturating_add(span.max(0));
+    }
+    if lowest < 0 || highest >= view.len() as i128 {
+        return Err(format!(
+            "its layout spans elements {lowest}..={highest}, but its memory has {}",
+            view.len()
+        ));
+    }
+    Ok(layout.clone())
+}
+
+fn extents(view: &View<'_>) -> [i64; 3] {
+    [0, 1, 2].map(|axis| {
+        view.shape
+            .get(axis)
+            .map_or(1, |&cells| i64::try_from(cells).unwrap_or(i64::MAX))
+    })
+}
+
+/// The cells that a launch covers unless it is told.
+fn whole(signature: &Signature, views: &[View<'_>]) -> Result<Region, Error> {
+    if views.iter().any(|view| view.layout.is_some()) {
+        return Err(
+            signature.call_error("an array has a layout, so the launch needs a region".to_owned())
+        );
+    }
+    let shape_only = |view: &View<'_>| argument::View {
+        first: std::ptr::null_mut(),
+        element: view.ty,
+        ndim: view.shape.len(),
+        shape: extents(view),
+        strides: [0; 3],
+        writable: false,
+    };
+    let views: Vec<_> = views.iter().map(shape_only).collect();
+    interior(signature, || signature.arrays.iter().zip(&views))
+}
