@@ -57,9 +57,10 @@ impl<T: Plain> Storage for SharedTensor<T> {
     }
 }
 
+/// The `'static` keeps a launch covariant, so that it can take arguments of shorter lives.
 enum Borrow<'a> {
-    Shared(&'a dyn Storage),
-    Exclusive(&'a mut dyn Storage),
+    Shared(&'a (dyn Storage + 'static)),
+    Exclusive(&'a mut (dyn Storage + 'static)),
 }
 
 /// A tensor or buffer seen as another type or in another layout.

@@ -3,6 +3,8 @@
 mod binding;
 mod cache;
 mod compiling;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod library;
 mod oracle;
 mod pool;

@@ -1,5 +1,7 @@
 //! Compiled code against the interpreter, bit for bit, with gcc and clang and every vector width.
 
+#[cfg(feature = "cuda")]
+mod cuda;
 mod program;
 
 use halocline_jit::codegen::{Interpreter, Stencil, Type, Value};

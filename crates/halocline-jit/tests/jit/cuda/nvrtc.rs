@@ -1,0 +1,166 @@
+//! Finding NVRTC, its cache, and its reports.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use halocline_jit::Cache;
+use halocline_jit::codegen::{CudaOptions, Kernel};
+use halocline_jit::cuda::{CudaJit, Nvrtc};
+use tempfile::TempDir;
+
+use super::{Outcome, cache, jit, nvrtc, tensor, values};
+use crate::support::{assert_fails, files, scale};
+
+/// Lays out a copy of NVRTC under `root`, with empty headers in the given folders.
+fn install(root: &Path, library: &str, headers: Option<[&str; 2]>) {
+    let place = |path: &Path| {
+        fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
+        root.join(path)
+    };
+    symlink(nvrtc().library(), place(Path::new(library))).unwrap();
+    for (folder, header) in headers
+        .into_iter()
+        .flatten()
+        .zip(["cooperative_groups.h", "cuda/barrier"])
+    {
+        fs::write(place(&Path::new(folder).join(header)), "").unwrap();
+    }
+}
+
+const INCLUDES: &str =
+    "#include <cooperative_groups.h>\n#include <cuda/barrier>\n__global__ void f() {}";
+
+#[test]
+fn toolkits_and_wheels_of_both_versions_are_found() -> Outcome {
+    let layouts = [
+        ("lib64/libnvrtc.so.12", ["include", "include"]),
+        ("lib64/libnvrtc.so.13", ["include", "include/cccl"]),
+        (
+            "nvidia/cu13/lib/libnvrtc.so.13",
+            ["nvidia/cu13/include", "nvidia/cu13/include/cccl"],
+        ),
+        (
+            "lib/python3.12/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12",
+            [
+                "lib/python3.12/site-packages/nvidia/cuda_runtime/include",
+                "lib/python3.12/site-packages/nvidia/cuda_cccl/include",
+            ],
+        ),
+    ];
+    for (library, headers) in layouts {
+        let root = TempDir::new()?;
+        install(root.path(), library, Some(headers));
+        let found = Nvrtc::at(root.path())?;
+        assert_eq!(found.library(), root.path().join(library));
+        found.compile(INCLUDES, &CudaOptions::new(), &Cache::new(root.path()))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn what_is_missing_is_named_with_where_we_looked() -> Outcome {
+    let root = TempDir::new()?;
+    let shown = root.path().to_str().unwrap();
+    assert_fails(
+        Nvrtc::at(root.path()),
+        &["cannot find NVRTC", shown, "HALOCLINE_NVRTC", "pip install"],
+    );
+    fs::create_dir(root.path().join("lib"))?;
+    fs::write(root.path().join("lib/libnvrtc.so.13"), "not a library")?;
+    assert_fails(Nvrtc::at(root.path()), &["lib/libnvrtc.so.13: "]);
+
+    // Without headers, kernels that need none still compile.
+    install(root.path(), "nvidia/cu13/lib/libnvrtc.so.13", None);
+    let (bare, options) = (Nvrtc::at(root.path())?, CudaOptions::new());
+    bare.compile(&scale(2.0).to_cuda(&options)?, &options, &cache())?;
+    assert_fails(
+        bare.compile(INCLUDES, &options, &cache()),
+        &["headers", &format!("{shown}/nvidia/cu13/include")],
+    );
+    Ok(())
+}
+
+#[test]
+fn a_failure_comes_with_nvrtcs_own_words() {
+    let compile = |source, sm| {
+        nvrtc().compile(
+            source,
+            &CudaOptions::new().target(nvrtc().target(sm)),
+            &cache(),
+        )
+    };
+    assert_fails(
+        compile("__global__ void f() { missing(); }", 80),
+        &["\"missing\" is undefined", "--fmad=false"],
+    );
+    assert_fails(compile("", 11), &["sm_11"]);
+}
+
+#[test]
+fn cubins_are_cached_beside_their_source() -> Outcome {
+    let (folder, options) = (TempDir::new()?, CudaOptions::new());
+    let (cache, source) = (Cache::new(folder.path()), scale(2.0).to_cuda(&options)?);
+    let first = nvrtc().compile(&source, &options, &cache)?;
+    let path = first.path().unwrap();
+    assert_eq!(fs::read_to_string(path.with_extension("cu"))?, source);
+    assert!(first.bytes().starts_with(b"\x7fELF") && fs::read(path)? == first.bytes());
+    assert!(first.ptx().contains(".entry halocline_kernel") && first.registers() > 0);
+
+    // Each compilation gets a folder of its own, so the same path means that there was none.
+    let again = nvrtc().compile(&source, &options, &cache)?;
+    assert_eq!(
+        (again.path(), again.registers()),
+        (first.path(), first.registers())
+    );
+    nvrtc().compile(&source, &options.clone().target(nvrtc().target(90)), &cache)?;
+    assert_eq!(files(folder.path(), ".cubin").len(), 2);
+    fs::write(path, "damaged")?;
+    assert_eq!(
+        nvrtc().compile(&source, &options, &cache)?.bytes(),
+        first.bytes()
+    );
+    Ok(())
+}
+
+#[test]
+fn a_cubin_loads_after_the_cache_has_lost_it() -> Outcome {
+    let (folder, jit) = (TempDir::new()?, jit());
+    let cache = Cache::new(folder.path());
+    let double =
+        CudaJit::new(jit.device(), nvrtc().clone(), cache.clone())?.compile_stencil(&scale(2.0))?;
+    cache.clear()?;
+    assert!(!double.cubin().path().unwrap().exists());
+    double
+        .cubin()
+        .load(jit.device())?
+        .get_function("halocline_scale")?;
+    let (x, mut y) = (tensor([4.0]), tensor([0.0]));
+    double.launch().with("x", &x)?.with("y", &mut y)?.run()?;
+    assert_eq!(values(&y), [8.0]);
+    Ok(())
+}
+
+/// This also shows that the tests which find no spills could have found some.
+#[test]
+fn spills_and_shared_memory_are_reported() -> Outcome {
+    let crowded = Kernel::build("crowded", |k| {
+        let (x, stage) = (k.output::<f64>("x"), k.shared::<f64>(100));
+        k.fix_block([1024, 1, 1]);
+        let first: Vec<_> = (0..60).map(|i| x.at(i)).collect();
+        let last = k.range(0, x.len()).fold_many(first, |all, _| {
+            (0..60).map(|i| all[i] * all[(i + 1) % 60]).collect()
+        });
+        (0..).zip(last).for_each(|(i, value)| stage.store(i, value));
+        x.store(0, stage.at(k.thread_idx().x));
+    })?;
+    let options = CudaOptions::new().checked(false);
+    let cubin = nvrtc().compile(&crowded.to_cuda(&options)?, &options, &cache())?;
+    assert!(
+        cubin.spilled_bytes() > 0 && (1..=64).contains(&cubin.registers()),
+        "{}",
+        cubin.log()
+    );
+    assert_eq!(cubin.shared_bytes(), 800);
+    Ok(())
+}
