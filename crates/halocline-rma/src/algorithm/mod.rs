@@ -55,6 +55,9 @@ pub(crate) struct Word {
 }
 
 impl Slot {
+    /// The number of words in a segment.
+    pub(crate) const COUNT: usize = Self::Permits as usize + 1;
+
     const fn of(self, rank: u32) -> Word {
         Word { rank, slot: self }
     }

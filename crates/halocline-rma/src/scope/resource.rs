@@ -79,10 +79,16 @@ impl<O: Object> Handle<O> {
 
     /// While a guard is counted, or if the handle lends, the object cannot be freed.
     #[inline]
+    pub(crate) fn is_live(&self) -> bool {
+        !self.resource.is_freed.get()
+    }
+
+    #[inline]
     pub(crate) fn check_live(&self) -> Result<()> {
-        match self.resource.is_freed.get() {
-            true => Err(Error::Freed(self.resource.name)),
-            false => Ok(()),
+        if self.is_live() {
+            Ok(())
+        } else {
+            Err(Error::Freed(self.resource.name))
         }
     }
 

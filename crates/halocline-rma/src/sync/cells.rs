@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 
 use mpi::Rank;
 
-use crate::algorithm::{HOME, LOAD, Memory, STORE, UPDATE, Word};
+use crate::algorithm::{HOME, LOAD, Memory, STORE, Slot, UPDATE, Word};
 use crate::backoff::Deadline;
 use crate::number::sealed::Wide;
 use crate::scope::Handle;
@@ -14,11 +14,15 @@ use crate::{Backend, Number, Op, Result, Scope};
 
 /// Each segment starts with the words of the algorithms. The root's goes on with the user's value.
 const VALUE: usize = 128;
+const _: () = assert!(4 * Slot::COUNT <= VALUE);
 
 #[derive(Debug)]
 pub(crate) struct Cells {
     pub(super) handle: Handle<RawWindow>,
-    is_shared: bool,
+    /// The start of each rank's segment on the shared-memory back end; empty on the other.
+    segments: Box<[NonNull<u8>]>,
+    /// The size of the value.
+    bytes: usize,
     /// Other ranks' operations may be waiting for this rank to call MPI.
     serves_others: bool,
     rank: Rank,
@@ -52,16 +56,19 @@ impl Cells {
         } else {
             Flavor::Allocated
         };
-        let bytes = VALUE + if rank == root { bytes } else { 0 };
-        let handle = state.adopt(name, false, state.window(flavor, bytes, &Hints::default())?);
+        let ours = VALUE + if rank == root { bytes } else { 0 };
+        let handle = state.adopt(name, false, state.window(flavor, ours, &Hints::default())?);
         if !is_shared {
             // The one epoch, which lasts until the window is freed.
             state.agree(handle.object().lock_all(true))?;
         }
         let serves_others = !is_shared && rank == root && scope.size() > 1;
         Ok(Self {
+            segments: (0..scope.size())
+                .map_while(|rank| handle.object().start_of(rank))
+                .collect(),
             handle,
-            is_shared,
+            bytes,
             serves_others,
             rank,
             root,
@@ -132,35 +139,38 @@ impl Cells {
         }
     }
 
-    /// On the shared-memory back end, the address of `bytes` bytes. It is valid until the next
-    /// collective call on the scope.
+    /// The start of a rank's segment, if there is shared memory and it has not been freed. It is
+    /// valid until the next collective call on the scope. Otherwise RMA does the work, or reports
+    /// that the window is gone.
     #[inline]
-    fn address(&self, at: Place, bytes: usize) -> Result<Option<NonNull<u8>>> {
-        if !self.is_shared {
-            return Ok(None);
-        }
-        self.handle.check_live()?;
-        assert!(at.byte + bytes <= self.window().size_of(at.rank));
-        // SAFETY: the window is live, and the offset lies inside the segment.
-        Ok(self
-            .window()
-            .start_of(at.rank)
-            .map(|start| unsafe { start.add(at.byte) }))
+    fn segment(&self, rank: usize) -> Option<NonNull<u8>> {
+        self.segments
+            .get(rank)
+            .copied()
+            .filter(|_| self.handle.is_live())
+    }
+
+    /// The address of the value, of which the caller wants `bytes`.
+    #[inline]
+    fn address(&self, bytes: usize) -> Option<NonNull<u8>> {
+        assert!(bytes <= self.bytes);
+        // SAFETY: the root's segment holds `VALUE + self.bytes` bytes.
+        self.segment(self.root as usize)
+            .map(|start| unsafe { start.add(VALUE) })
     }
 
     #[inline]
-    fn word(&self, at: Word) -> Result<Option<&AtomicU32>> {
-        // SAFETY: words are aligned, initialized and only ever accessed as `AtomicU32`. No caller
-        // keeps the reference across a collective call.
-        Ok(self
-            .address(place(at), 4)?
-            .map(|word| unsafe { word.cast().as_ref() }))
+    fn word(&self, at: Word) -> Option<&AtomicU32> {
+        let start = self.segment(at.rank as usize)?.cast::<AtomicU32>();
+        // SAFETY: every slot lies before `VALUE`. Words are aligned, initialized and only ever
+        // accessed as `AtomicU32`, and no caller keeps the reference across a collective call.
+        Some(unsafe { start.add(at.slot as usize).as_ref() })
     }
 
     /// Adds to the value, taken as an `i64`, and returns what it was. `None` only reads.
     #[inline]
     pub(super) fn add_integer(&self, addend: Option<i64>) -> Result<i64> {
-        let Some(address) = self.address(self.value(), 8)? else {
+        let Some(address) = self.address(8) else {
             return self.add_remotely(addend);
         };
         // SAFETY: the value is aligned and initialized, and an integer counter has no other access.
@@ -173,7 +183,7 @@ impl Cells {
 
     /// Adds to the value, taken as the float `T`, and returns what it was. `None` only reads.
     pub(super) fn add_float<T: Number>(&self, addend: Option<T>) -> Result<T> {
-        let Some(address) = self.address(self.value(), 8)? else {
+        let Some(address) = self.address(8) else {
             return self.add_remotely(addend);
         };
         // SAFETY: the value is aligned and initialized, and a float counter has no other access.
@@ -201,7 +211,7 @@ impl Cells {
         if into.is_empty() {
             return Ok(());
         }
-        match self.address(self.value(), into.len())? {
+        match self.address(into.len()) {
             // SAFETY: the bytes are in bounds and at rest, and `into` is no part of this window.
             Some(value) => unsafe {
                 value
@@ -224,7 +234,7 @@ impl Cells {
     /// No other rank reads or writes the value meanwhile.
     #[inline]
     pub(super) unsafe fn write(&self, from: &[u8]) -> Result<()> {
-        match self.address(self.value(), from.len())? {
+        match self.address(from.len()) {
             // SAFETY: the bytes are in bounds and ours alone, and `from` is no part of this window.
             Some(value) => unsafe {
                 value
@@ -257,7 +267,7 @@ impl Memory for Cells {
 
     #[inline]
     fn load(&self, at: Word) -> Result<u32> {
-        match self.word(at)? {
+        match self.word(at) {
             Some(word) => Ok(word.load(LOAD)),
             None => self.window().fetch_and_op(place(at), 0, None),
         }
@@ -265,7 +275,7 @@ impl Memory for Cells {
 
     #[inline]
     fn store(&self, at: Word, value: u32) -> Result<()> {
-        match self.word(at)? {
+        match self.word(at) {
             Some(word) => word.store(value, STORE),
             None => _ = self.swap(at, value)?,
         }
@@ -274,7 +284,7 @@ impl Memory for Cells {
 
     #[inline]
     fn swap(&self, at: Word, value: u32) -> Result<u32> {
-        match self.word(at)? {
+        match self.word(at) {
             Some(word) => Ok(word.swap(value, UPDATE)),
             None => self
                 .window()
@@ -284,7 +294,7 @@ impl Memory for Cells {
 
     #[inline]
     fn compare_and_swap(&self, at: Word, expected: u32, new: u32) -> Result<u32> {
-        match self.word(at)? {
+        match self.word(at) {
             Some(word) => {
                 let (Ok(old) | Err(old)) = word.compare_exchange(expected, new, UPDATE, LOAD);
                 Ok(old)
@@ -304,7 +314,7 @@ impl Memory for Cells {
                 return Ok(None);
             }
             // With RMA, the very write that we wait for may need our progress.
-            if !self.is_shared || wait.is_progress_due() {
+            if self.segments.is_empty() || wait.is_progress_due() {
                 self.progress()?;
             }
         }

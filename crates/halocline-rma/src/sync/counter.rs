@@ -104,7 +104,7 @@ impl<T: Number> Counter<T> {
         !T::IS_FLOAT && self.step > T::zeroed() && distance() <= REACH.into()
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&self, increment: Option<T>) -> Result<T> {
         self.cells.enter()?;
         let value = match self.start.widen() {

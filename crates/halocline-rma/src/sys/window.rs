@@ -131,7 +131,10 @@ impl RawWindow {
 
     #[inline]
     fn handle(&self) -> Result<ffi::MPI_Win> {
-        self.handle.get().ok_or(Error::Freed("window"))
+        match self.handle.get() {
+            Some(window) => Ok(window),
+            None => Err(Error::Freed("window")),
+        }
     }
 
     /// The usable bytes of a rank of the window.
@@ -147,7 +150,6 @@ impl RawWindow {
 
     /// The start of a segment of a shared window: a multiple of [`Self::ALIGN`], valid for
     /// [`size_of`](Self::size_of) bytes until the window is freed.
-    #[inline]
     pub(crate) fn start_of(&self, rank: Rank) -> Option<NonNull<u8>> {
         self.mappings
             .get(rank as usize)
@@ -313,7 +315,7 @@ impl RawWindow {
     }
 
     /// Updates one element, or only reads it if `op` is `None`. Complete at both ends on return.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn fetch_and_op<T: Number>(&self, at: Place, value: T, op: Option<Op>) -> Result<T> {
         let op = op.map_or_else(|| Ok(super::halocline_rma_no_op()), raw_op::<T>)?;
         let (window, to, mut old) = (self.handle()?, self.displacement(at, size_of::<T>()), value);
@@ -327,7 +329,7 @@ impl RawWindow {
     }
 
     /// Complete at both ends on return. MPI defines this for integers only.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn compare_and_swap<T: crate::Integer>(
         &self,
         at: Place,

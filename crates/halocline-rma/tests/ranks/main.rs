@@ -67,7 +67,7 @@ fn main() {
             }
         }
     }
-    support::leave_mpi_together(&world);
+    support::avoid_a_hang_in_finalize(&world);
     drop(universe);
     scope::assert_not_running();
 }

@@ -116,7 +116,7 @@ fn objects_outlive_their_scope_harmlessly(world: &World) -> Outcome {
 
 fn lent_memory_outlives_its_scope(world: &World) -> Outcome {
     use std::sync::atomic::Ordering::Relaxed;
-    if lacks_shared_windows() || !may_detach(world) {
+    if lacks_shared_windows() {
         return Ok(());
     }
     let scope = Scope::open(world.comm)?;
@@ -132,9 +132,6 @@ fn lent_memory_outlives_its_scope(world: &World) -> Outcome {
 }
 
 fn a_detached_scope_keeps_working(world: &World) -> Outcome {
-    if !may_detach(world) {
-        return Ok(());
-    }
     let scope = Scope::open(world.comm)?;
     let window = Window::<u8>::allocate(&scope, 1)?;
     scope.detach();

@@ -189,20 +189,15 @@ pub fn now() -> u64 {
         .as_nanos() as u64
 }
 
-/// MPICH 4.0 over TCP can hang in `MPI_Finalize` if one rank enters it while another is still in an
-/// earlier MPI call: the first is answered, stops listening, and never answers the second. So the
-/// ranks meet outside MPI, through files in the job's folder.
-pub fn leave_mpi_together(world: &SimpleCommunicator) {
+/// Ends a job that has passed, if it runs on MPICH over TCP. There `MPI_Finalize` of MPICH 4.0 may
+/// hang in any program: a rank stops listening before it has answered its peer's disconnect.
+pub fn avoid_a_hang_in_finalize(world: &SimpleCommunicator) {
     if has_one_rank_a_node() {
         world.barrier();
-        let file = |rank| std::path::PathBuf::from(format!("rank-{rank}-is-done"));
-        std::fs::write(file(world.rank()), "").unwrap();
-        let are_all_done = || (0..world.size()).all(|rank| file(rank).exists());
-        assert!(halocline_rma::Backoff::new().wait_until(are_all_done, LONG));
+        if world.rank() == 0 {
+            world.abort(0);
+        }
+        // Rank 0 never comes.
+        world.barrier();
     }
-}
-
-/// Whether a test may leave collective work to `MPI_Finalize`. See [`leave_mpi_together`].
-pub fn may_detach(world: &World) -> bool {
-    world.size() == 1 || !has_one_rank_a_node()
 }

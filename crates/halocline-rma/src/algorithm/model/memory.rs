@@ -13,7 +13,7 @@ use crate::backoff::Deadline;
 
 /// Making atomics is much of the cost of a schedule, so the gap between the slots is closed here.
 const GAP: usize = Slot::LockTail as usize - Slot::Turn as usize - 1;
-const SLOTS: usize = index(Slot::Permits) + 1;
+const SLOTS: usize = Slot::COUNT - GAP;
 
 const fn index(slot: Slot) -> usize {
     let index = slot as usize;
