@@ -111,6 +111,13 @@ pub fn suite() -> Suite {
         }
     }
 
+    // Debian's Open MPI has no one-sided component for TCP unless it is asked for.
+    let no_windows = Job::ranks(2)
+        .arg("counter")
+        .env("OMPI_MCA_osc", "^ucx,pt2pt,sm");
+    let remedy = ["MPI_Win_allocate failed: MPI_ERR_WIN", "--mca osc sm,pt2pt"];
+    suite.job(Setup::OpenMpiTcp, no_windows.fails(10, &remedy));
+
     let example = Program::example(PACKAGE, "jobs");
     let job = Job::ranks(4).program(&example);
     suite.check(

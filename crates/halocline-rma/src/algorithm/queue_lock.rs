@@ -89,7 +89,7 @@ impl QueueLock {
 }
 
 /// Takes the first node, that of `rank`, out of the queue, and returns the rank behind it.
-#[inline]
+#[inline(always)]
 fn unlink(memory: &impl Memory, rank: u32) -> Result<Option<u32>> {
     let next = LockNext.of(rank);
     let mut behind = memory.load(next)?;

@@ -2,8 +2,6 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use mpi::Rank;
-
 use crate::sys::RawComm;
 use crate::{Error, Result};
 
@@ -17,7 +15,7 @@ pub(crate) fn same_call(comm: &RawComm, call: &str) -> Result<()> {
         return Ok(());
     }
     let first = comm.text_of(0, call)?;
-    let rank = lowest_rank(comm, call != first)?.unwrap_or(0);
+    let rank = comm.lowest_rank(call != first)?.unwrap_or(0);
     Err(Error::Mismatch {
         first,
         rank,
@@ -27,7 +25,7 @@ pub(crate) fn same_call(comm: &RawComm, call: &str) -> Result<()> {
 
 /// Collective. Turns one rank's error into the error of all.
 pub(crate) fn same_outcome<T>(comm: &RawComm, ours: Result<T>) -> Result<T> {
-    let Some(rank) = lowest_rank(comm, ours.is_err())? else {
+    let Some(rank) = comm.lowest_rank(ours.is_err())? else {
         return ours;
     };
     let cause = ours
@@ -38,11 +36,4 @@ pub(crate) fn same_outcome<T>(comm: &RawComm, ours: Result<T>) -> Result<T> {
         rank,
         cause: comm.text_of(rank, &cause)?,
     })
-}
-
-/// Collective. The lowest rank for which `holds`.
-fn lowest_rank(comm: &RawComm, holds: bool) -> Result<Option<Rank>> {
-    let ours = if holds { comm.rank() } else { comm.size() };
-    let lowest = -comm.max(&[-i64::from(ours)])?[0] as Rank;
-    Ok((lowest < comm.size()).then_some(lowest))
 }

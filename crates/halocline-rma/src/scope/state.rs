@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use mpi::Rank;
-use mpi::topology::Communicator;
+use mpi::topology::{Communicator, SimpleCommunicator};
 
 use super::agree::{same_call, same_outcome};
 use super::resource::{Handle, Object, Resource};
@@ -67,9 +67,10 @@ impl State {
         let is_one_machine = whole_node.size() == comm.size();
         whole_node.free()?;
         let node_ranks = node.gather(comm.rank().into())?;
+        let no_shared_windows = try_shared_window(&comm, &node)?;
         OPEN.fetch_add(1, Ordering::Relaxed);
         let state = Self {
-            no_shared_windows: try_shared_window(&comm, &node)?,
+            no_shared_windows,
             node_ranks: node_ranks.into_iter().map(|rank| rank as Rank).collect(),
             comm,
             node,
@@ -160,6 +161,16 @@ impl State {
         }
     }
 
+    /// The flavor for the window inside a lock or counter.
+    pub(crate) fn flavor_for_cells(&self) -> Flavor {
+        match self.backend() {
+            Backend::SharedMemory => Flavor::Shared,
+            // Open MPI 4.1's `osc rdma` can give two groups of ranks on one machine the same memory.
+            _ if self.comm.size() < SimpleCommunicator::world().size() => self.best_flavor(),
+            _ => Flavor::Allocated,
+        }
+    }
+
     /// Collective. A shared window on each node.
     pub(crate) fn node_window(&self, bytes: usize, hints: &Hints) -> Result<RawWindow> {
         self.window_on(&self.node, Flavor::Shared, bytes, hints)
@@ -226,8 +237,9 @@ impl State {
         if let Some(resource) = self.resources.borrow().first() {
             return Err(Error::StillInUse(resource.name));
         }
-        OPEN.fetch_sub(1, Ordering::Relaxed);
-        self.node.free().and(self.comm.free())
+        let freed = self.node.free().and(self.comm.free());
+        OPEN.fetch_sub(1, Ordering::Release);
+        freed
     }
 
     pub(super) fn detach(self: &Rc<Self>) {
@@ -265,7 +277,7 @@ fn add_remedy(mut error: Error) -> Error {
 /// has handles whose memory is about to vanish.
 fn close_detached() {
     let mut detached = DETACHED.try_with(RefCell::take).unwrap_or_default();
-    if OPEN.load(Ordering::Relaxed) > detached.len() {
+    if OPEN.load(Ordering::Acquire) > detached.len() {
         abort(
             "MPI is being finalized with a scope still open: this rank left early, or never called `Scope::close`",
         );

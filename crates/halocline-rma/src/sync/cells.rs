@@ -9,7 +9,7 @@ use crate::algorithm::{HOME, LOAD, Memory, STORE, Slot, UPDATE, Word};
 use crate::backoff::Deadline;
 use crate::number::sealed::Wide;
 use crate::scope::Handle;
-use crate::sys::{Flavor, Hints, Place, RawWindow};
+use crate::sys::{Hints, Place, RawWindow};
 use crate::{Backend, Number, Op, Result, Scope};
 
 /// Each segment starts with the words of the algorithms. The root's goes on with the user's value.
@@ -51,11 +51,7 @@ impl Cells {
     ) -> Result<Self> {
         let (state, rank) = (&scope.state, scope.rank());
         let is_shared = scope.backend() == Backend::SharedMemory;
-        let flavor = if is_shared {
-            Flavor::Shared
-        } else {
-            Flavor::Allocated
-        };
+        let flavor = state.flavor_for_cells();
         let ours = VALUE + if rank == root { bytes } else { 0 };
         let handle = state.adopt(name, false, state.window(flavor, ours, &Hints::default())?);
         if !is_shared {
@@ -64,7 +60,7 @@ impl Cells {
         }
         let serves_others = !is_shared && rank == root && scope.size() > 1;
         Ok(Self {
-            segments: (0..scope.size())
+            segments: (0..if is_shared { scope.size() } else { 0 })
                 .map_while(|rank| handle.object().start_of(rank))
                 .collect(),
             handle,

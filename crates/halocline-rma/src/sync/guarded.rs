@@ -1,6 +1,6 @@
 //! A value that lives on the home rank, and the private copy through which a guard lends it.
 
-use std::cell::{Ref, RefCell, RefMut};
+use std::cell::{Cell, Ref, RefCell, RefMut};
 
 use bytemuck::{Pod, bytes_of, bytes_of_mut};
 
@@ -11,6 +11,8 @@ use crate::{Result, Scope};
 pub(super) struct Guarded<T> {
     pub(super) cells: Cells,
     copy: RefCell<T>,
+    /// Kept out of the guards, which are much cheaper to move if they hold only pointers.
+    is_changed: Cell<bool>,
 }
 
 impl<T: Pod> Guarded<T> {
@@ -29,6 +31,7 @@ impl<T: Pod> Guarded<T> {
         Ok(Self {
             cells,
             copy: RefCell::new(value),
+            is_changed: Cell::new(false),
         })
     }
 
@@ -41,9 +44,8 @@ impl<T: Pod> Guarded<T> {
     #[inline]
     pub(super) unsafe fn fetch(&self) -> Result<Writer<'_, T>> {
         let mut writer = Writer {
-            cells: &self.cells,
+            value: self,
             copy: self.copy.borrow_mut(),
-            is_changed: false,
         };
         // SAFETY: the caller's promise.
         unsafe { writer.refresh()? };
@@ -58,9 +60,8 @@ impl<T: Pod> Guarded<T> {
 
 /// The copy, while this rank holds the lock.
 pub(super) struct Writer<'a, T> {
-    cells: &'a Cells,
+    value: &'a Guarded<T>,
     copy: RefMut<'a, T>,
-    is_changed: bool,
 }
 
 impl<T: Pod> Writer<'_, T> {
@@ -71,7 +72,7 @@ impl<T: Pod> Writer<'_, T> {
 
     #[inline]
     pub(super) fn get_mut(&mut self) -> &mut T {
-        self.is_changed = size_of::<T>() > 0;
+        self.value.is_changed.set(size_of::<T>() > 0);
         &mut self.copy
     }
 
@@ -81,16 +82,16 @@ impl<T: Pod> Writer<'_, T> {
     #[inline]
     pub(super) unsafe fn refresh(&mut self) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.cells.read(bytes_of_mut(&mut *self.copy)) }
+        unsafe { self.value.cells.read(bytes_of_mut(&mut *self.copy)) }
     }
 
     /// Writes the copy back if it may have changed.
     #[inline]
     pub(super) fn publish(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.is_changed) {
+        if !self.value.is_changed.take() {
             return Ok(());
         }
         // SAFETY: promised to `fetch`.
-        unsafe { self.cells.write(bytes_of(&*self.copy)) }
+        unsafe { self.value.cells.write(bytes_of(&*self.copy)) }
     }
 }

@@ -73,7 +73,7 @@ impl<T: Pod> Mutex<T> {
         self.value.cells.handle.free()
     }
 
-    #[inline]
+    #[inline(always)]
     fn lock_by(&self, until: Deadline) -> Result<Option<MutexGuard<'_, T>>> {
         let cells = &self.value.cells;
         if self.is_held() {

@@ -103,8 +103,6 @@ impl RawComm {
     }
 
     /// Collective. The largest of each element over all ranks, which pass equally many.
-    ///
-    /// Signed, because MPICH 4.0 compares unsigned integers as signed ones.
     pub(crate) fn max(&self, ours: &[i64]) -> Result<Vec<i64>> {
         let (comm, mut all) = (self.handle()?, vec![0; ours.len()]);
         let (from, to, count) = (ours.as_ptr().cast(), all.as_mut_ptr().cast(), count(ours)?);
@@ -120,6 +118,13 @@ impl RawComm {
             ))?
         };
         Ok(all)
+    }
+
+    /// Collective. The lowest rank for which `holds`.
+    pub(crate) fn lowest_rank(&self, holds: bool) -> Result<Option<Rank>> {
+        let ours = if holds { self.rank } else { self.size };
+        let lowest = -self.max(&[-i64::from(ours)])?[0] as Rank;
+        Ok((lowest < self.size).then_some(lowest))
     }
 
     /// Collective. Each rank's value, in rank order.

@@ -1,8 +1,10 @@
 //! Thin wrappers over `mpi::ffi`. Every MPI call of the crate is made in this module.
 
+mod allocate;
 mod comm;
 mod info;
 mod process;
+mod transfer;
 mod window;
 
 use std::ffi::{CStr, c_int};

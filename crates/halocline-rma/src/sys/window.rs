@@ -1,22 +1,19 @@
 //! An untyped MPI window that checks every access against its target's segment (MPI 3.1 chapter 11).
 
 use std::cell::Cell;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::ptr::{NonNull, null_mut};
 
-use mpi::raw::AsRaw;
 use mpi::{Rank, ffi};
 
+use super::allocate::{allocate, check_room};
 use super::info::Info;
 use super::{Hints, RawComm, call};
-use crate::{Error, Number, Op, Result};
+use crate::{Error, Result};
 
 /// Segments are padded to this, as MPICH 4.0 misplaces those that are no multiple of 16 bytes.
 /// Shared segments also start on a multiple of it, where Open MPI promises only 8.
 const LINE: usize = 64;
-
-/// The most bytes in one call, as MPI counts in `int`. A multiple of the size of every `Number`.
-const CHUNK: usize = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Flavor {
@@ -71,6 +68,11 @@ impl RawWindow {
                 .collect(),
         };
         let padded = bytes.next_multiple_of(LINE) + LINE;
+        let total = match sizes[..] {
+            [each] => each.saturating_mul(comm.size() as usize),
+            _ => sizes.iter().copied().fold(0, usize::saturating_add),
+        };
+        check_room(comm, flavor, padded, total)?;
         let (window, base) = allocate(comm, flavor, padded, hints)?;
         // SAFETY: the window is live, and `base` is the start of our `padded` bytes, which no other
         // rank touches yet. The epoch carries the stores to the public copy (§11.7).
@@ -130,7 +132,7 @@ impl RawWindow {
     }
 
     #[inline]
-    fn handle(&self) -> Result<ffi::MPI_Win> {
+    pub(super) fn handle(&self) -> Result<ffi::MPI_Win> {
         match self.handle.get() {
             Some(window) => Ok(window),
             None => Err(Error::Freed("window")),
@@ -158,7 +160,7 @@ impl RawWindow {
 
     /// Callers report bad input themselves, so a place out of bounds here is a bug of ours.
     #[inline]
-    fn displacement(&self, at: Place, bytes: usize) -> ffi::MPI_Aint {
+    pub(super) fn displacement(&self, at: Place, bytes: usize) -> ffi::MPI_Aint {
         assert!(
             at.byte
                 .checked_add(bytes)
@@ -242,113 +244,6 @@ impl RawWindow {
         unsafe { call!(MPI_Win_sync(self.handle()?)) }
     }
 
-    /// Starts `transfer(done, count, displacement, window)` for each chunk of `len` items.
-    fn in_chunks<T>(
-        &self,
-        at: Place,
-        len: usize,
-        transfer: impl Fn(usize, c_int, ffi::MPI_Aint, ffi::MPI_Win) -> Result<()>,
-    ) -> Result<()> {
-        let (window, size) = (self.handle()?, size_of::<T>());
-        (0..len).step_by(CHUNK / size).try_for_each(|done| {
-            let count = (len - done).min(CHUNK / size);
-            let at = Place {
-                byte: at.byte + done * size,
-                ..at
-            };
-            transfer(
-                done,
-                count as c_int,
-                self.displacement(at, count * size),
-                window,
-            )
-        })
-    }
-
-    /// # Safety
-    ///
-    /// `from` must stay borrowed until a flush, even after an error.
-    pub(crate) unsafe fn start_put(&self, at: Place, from: &[u8]) -> Result<()> {
-        let byte = super::halocline_rma_byte();
-        self.in_chunks::<u8>(at, from.len(), |done, count, to, window| {
-            let from = from[done..].as_ptr().cast();
-            // SAFETY: the chunk lies inside both buffers, and the caller keeps ours alive.
-            unsafe { call!(MPI_Put(from, count, byte, at.rank, to, count, byte, window)) }
-        })
-    }
-
-    /// # Safety
-    ///
-    /// `into` must stay borrowed and untouched until a flush, even after an error.
-    pub(crate) unsafe fn start_get(&self, at: Place, into: &mut [u8]) -> Result<()> {
-        let (byte, len, into) = (super::halocline_rma_byte(), into.len(), into.as_mut_ptr());
-        self.in_chunks::<u8>(at, len, |done, count, from, window| {
-            let into = into.wrapping_add(done).cast();
-            // SAFETY: the chunk lies inside both buffers, and the caller keeps ours alive.
-            unsafe {
-                call!(MPI_Get(
-                    into, count, byte, at.rank, from, count, byte, window
-                ))
-            }
-        })
-    }
-
-    /// # Safety
-    ///
-    /// `from` must stay borrowed until a flush, even after an error.
-    pub(crate) unsafe fn start_accumulate<T: Number>(
-        &self,
-        at: Place,
-        from: &[T],
-        op: Op,
-    ) -> Result<()> {
-        let (kind, op) = (T::equivalent_datatype().as_raw(), raw_op::<T>(op)?);
-        self.in_chunks::<T>(at, from.len(), |done, count, to, window| {
-            let from = from[done..].as_ptr().cast();
-            // SAFETY: the chunk lies inside both buffers, and the caller keeps ours alive.
-            unsafe {
-                call!(MPI_Accumulate(
-                    from, count, kind, at.rank, to, count, kind, op, window
-                ))
-            }
-        })
-    }
-
-    /// Updates one element, or only reads it if `op` is `None`. Complete at both ends on return.
-    #[inline(never)]
-    pub(crate) fn fetch_and_op<T: Number>(&self, at: Place, value: T, op: Option<Op>) -> Result<T> {
-        let op = op.map_or_else(|| Ok(super::halocline_rma_no_op()), raw_op::<T>)?;
-        let (window, to, mut old) = (self.handle()?, self.displacement(at, size_of::<T>()), value);
-        let (new, result) = ((&raw const value).cast(), (&raw mut old).cast());
-        let kind = T::equivalent_datatype().as_raw();
-        // SAFETY: the element is in bounds, and both locals outlive the flush.
-        let started =
-            unsafe { call!(MPI_Fetch_and_op(new, result, kind, at.rank, to, op, window)) };
-        self.finish(Some(at.rank), started)?;
-        Ok(old)
-    }
-
-    /// Complete at both ends on return. MPI defines this for integers only.
-    #[inline(never)]
-    pub(crate) fn compare_and_swap<T: crate::Integer>(
-        &self,
-        at: Place,
-        old: T,
-        new: T,
-    ) -> Result<T> {
-        let (window, to, mut found) = (self.handle()?, self.displacement(at, size_of::<T>()), old);
-        let (new, old) = ((&raw const new).cast(), (&raw const old).cast());
-        let (result, kind) = ((&raw mut found).cast(), T::equivalent_datatype().as_raw());
-        // SAFETY: the element is in bounds, and the three locals outlive the flush.
-        let started = unsafe {
-            call!(MPI_Compare_and_swap(
-                new, old, result, kind, at.rank, to, window
-            ))
-        };
-        self.finish(Some(at.rank), started)?;
-        Ok(found)
-    }
-
     /// Collective. No epoch is open, but for one from `lock_all`.
     pub(crate) fn free(&self) -> Result<()> {
         if self.is_locked_all.get() {
@@ -360,62 +255,4 @@ impl RawWindow {
             None => Ok(()),
         }
     }
-}
-
-fn allocate(
-    comm: &RawComm,
-    flavor: Flavor,
-    bytes: usize,
-    hints: &Hints,
-) -> Result<(ffi::MPI_Win, *mut u8)> {
-    let (comm, size) = (comm.handle()?, bytes as ffi::MPI_Aint);
-    hints.with_info(|info| {
-        let mut base = null_mut::<u8>();
-        let out: *mut c_void = (&raw mut base).cast();
-        // SAFETY: the communicator and the info object are live; MPI writes one pointer to `out`.
-        let window = unsafe {
-            let mut window = ffi::RSMPI_WIN_NULL;
-            match flavor {
-                Flavor::Allocated => {
-                    call!(MPI_Win_allocate(size, 1, info, comm, out, &mut window))?
-                }
-                Flavor::Shared => {
-                    call!(MPI_Win_allocate_shared(
-                        size,
-                        1,
-                        info,
-                        comm,
-                        out,
-                        &mut window
-                    ))?;
-                }
-            }
-            window
-        };
-        assert!(!base.is_null(), "MPI allocated a window with no memory");
-        Ok((window, base))
-    })
-}
-
-#[inline]
-fn raw_op<T: Number>(op: Op) -> Result<ffi::MPI_Op> {
-    if T::IS_FLOAT && matches!(op, Op::BitAnd | Op::BitOr | Op::BitXor) {
-        return Err(Error::InvalidArgument(format!(
-            "`{op:?}` needs integers, not `{}`",
-            T::NAME
-        )));
-    }
-    // SAFETY: the statics are constants of the MPI library.
-    Ok(unsafe {
-        match op {
-            Op::Replace => super::halocline_rma_replace(),
-            Op::Sum => ffi::RSMPI_SUM,
-            Op::Product => ffi::RSMPI_PROD,
-            Op::Min => ffi::RSMPI_MIN,
-            Op::Max => ffi::RSMPI_MAX,
-            Op::BitAnd => ffi::RSMPI_BAND,
-            Op::BitOr => ffi::RSMPI_BOR,
-            Op::BitXor => ffi::RSMPI_BXOR,
-        }
-    })
 }

@@ -1,6 +1,6 @@
 //! The counter.
 
-use halocline_rma::{Counter, Error, Number};
+use halocline_rma::{Counter, Error, Number, Scope};
 use mpi::traits::Equivalence;
 
 use crate::support::*;
@@ -12,6 +12,7 @@ tests![
     integers_run_out_and_never_repeat,
     floats_run_out_and_never_repeat,
     bad_settings_are_refused,
+    two_groups_count_apart,
 ];
 
 fn draws_are_exactly_the_first_numbers(world: &World) -> Outcome {
@@ -151,4 +152,12 @@ fn bad_settings_are_refused(world: &World) -> Outcome {
     );
     assert_eq!(counter.peek()?, 0.0);
     Ok(())
+}
+
+fn two_groups_count_apart(world: &World) -> Outcome {
+    let half = world.scope.split(world.rank() % 2)?;
+    let settings = Scope::builder().backend(world.scope.backend());
+    Ok(settings.run(&*half, |scope| {
+        draws_are_exactly_the_first_numbers(&World { comm: &half, scope })
+    })?)
 }

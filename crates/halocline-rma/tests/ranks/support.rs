@@ -104,7 +104,7 @@ impl World<'_> {
     /// Rank 0 holds what the others `wait` for, until `release`. `wait` returns the time at which
     /// it was served. No call shows that a rank has joined a queue, so arrivals are only spaced in
     /// time. A loaded machine can upset that, and so the spacing grows until the order comes out
-    /// right, which an unfair lock would not manage twice in a row.
+    /// right twice in a row. The model checks cover the same property exactly.
     pub fn assert_served_in_order<H>(
         &self,
         hold: impl Fn() -> halocline_rma::Result<H>,

@@ -10,7 +10,9 @@ tests![
     puts_and_gets_land_in_uneven_segments,
     a_batch_reaches_all_ranks,
     each_op_combines_all_ranks,
+    unsigned_integers_compare_as_unsigned,
     one_compare_and_swap_wins,
+    a_window_too_large_is_refused_on_all_ranks,
     exclusive_epochs_lose_no_update,
     bad_accesses_are_refused,
     hints_are_checked_and_passed_on,
@@ -313,4 +315,34 @@ fn a_shared_window_stays_on_its_node(world: &World) -> Outcome {
         }
         Ok(())
     })?)
+}
+
+fn unsigned_integers_compare_as_unsigned(world: &World) -> Outcome {
+    fn check<T: Integer + From<u8>>(world: &World, large: T) -> Outcome {
+        let window = Window::<T>::allocate(world.scope, 2)?;
+        let (epoch, to, small) = (window.lock_all()?, world.next(), T::from(1));
+        epoch.put(to, 0, &[small, small])?;
+        epoch.accumulate(to, 0, &[large], Op::Max)?;
+        epoch.fetch_and_op(to, 1, large, Op::Min)?;
+        assert_eq!([epoch.fetch(to, 0)?, epoch.fetch(to, 1)?], [large, small]);
+        Ok(())
+    }
+    check(world, u8::MAX)?;
+    check(world, u16::MAX)?;
+    check(world, u32::MAX)?;
+    check(world, u64::MAX)
+}
+
+fn a_window_too_large_is_refused_on_all_ranks(world: &World) -> Outcome {
+    let len = if world.rank() == world.last() {
+        1 << 60
+    } else {
+        1
+    };
+    assert_error!(
+        Window::<u8>::allocate(world.scope, len),
+        Error::OnRank { .. },
+        "1152921504606"
+    );
+    Ok(Window::<u8>::allocate(world.scope, 1)?.free()?)
 }
