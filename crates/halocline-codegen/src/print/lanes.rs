@@ -124,7 +124,13 @@ impl Lanes {
             }
             (_, Some(symbol)) if ty.is_float() || op != Op::Div => format!("({a} {symbol} {b})"),
             (Op::Neg, _) if ty.is_float() => format!("(- {a})"),
+            (Op::Neg, _) => format!("({vector})(- ({}){a})", self.ty(prelude, unsigned(ty))),
             (Op::Not, _) => format!("~{a}"),
+            (Op::Shl, _) => {
+                let (wrapping, mask) = (self.ty(prelude, unsigned(ty)), 8 * size - 1);
+                format!("({vector})(({wrapping}){a} << (({wrapping}){b} & {mask}))")
+            }
+            (Op::Shr, _) => format!("({a} >> ({b} & {}))", 8 * size - 1),
             (Op::Math(Math::Fabs), _) => {
                 let (bits, keep) = (self.mask(prelude, size), u64::MAX >> (65 - 8 * size));
                 format!("({vector})(({bits}){a} & {keep:#x})")
@@ -161,7 +167,8 @@ impl Lanes {
     /// has an instruction for.
     fn lane_by_lane(self, prelude: &mut Prelude, op: Op, ty: Type) -> String {
         let vector = self.ty(prelude, ty);
-        let result = self.ty(prelude, if let Op::Cast(to) = op { to } else { ty });
+        let to = if let Op::Cast(to) = op { to } else { ty };
+        let result = self.ty(prelude, to);
         let names = &["a", "b", "c"][..op.arity()];
         let args: Vec<_> = names
             .iter()
@@ -169,8 +176,15 @@ impl Lanes {
             .collect();
         let lanes: Vec<_> = names.iter().map(|name| format!("{name}[l]")).collect();
         let value = prelude.apply(op, ty, &lanes);
+        let lane = if to.is_float() {
+            format!("r[l] = {value};")
+        } else {
+            // Where each lane reduces to a comparison, as in `a / a`, GCC 12 vectorises true as -1.
+            let element = prelude.ty(to);
+            format!("{{ {element} x = {value}; __asm__(\"\" : \"+r\"(x)); r[l] = x; }}")
+        };
         let body = format!(
-            "{result} r; for (int l = 0; l < {}; l++) r[l] = {value}; return r;",
+            "{result} r; for (int l = 0; l < {}; l++) {lane} return r;",
             self.count
         );
         let name = super::text::sanitise(&format!("{op:?} {vector}"));

@@ -259,6 +259,26 @@ fn every_operation_with_icx() {
     every_operation_on_every_pair_of_edge_values(Compiler::icx());
 }
 
+/// The quotient is 0 or 1, which gcc 12 has been seen to vectorise as 0 or -1.
+#[test]
+fn an_integer_divided_by_itself() {
+    let stencil = Stencil::build("quotient", 1, |k| {
+        let (wide, narrow) = (k.load::<i64>("wide"), k.load::<i32>("narrow"));
+        k.store("of wide", wide / k.load::<i64>("wide"));
+        k.store("of narrow", narrow / k.load::<i32>("narrow"));
+    });
+    let (stencil, extents) = (stencil.unwrap(), [1, 1, 67]);
+    let trial = Trial::random(
+        &stencil,
+        extents,
+        Memory::for_each_array(&stencil, extents, 1),
+        0,
+    );
+    for (name, jit) in targets(&compilers().map(Cold::with)) {
+        trial.check(&jit.compile(&stencil).unwrap(), &name);
+    }
+}
+
 fn step(types: Vec<Type>) -> impl Strategy<Value = Step> {
     let op = prop_oneof![
         2 => (0..3u8).prop_map(Op::Load),
@@ -284,7 +304,7 @@ fn random_stencils() {
     let targets = targets(&cold);
     let mut config = ProptestConfig {
         failure_persistence: None,
-        max_shrink_iters: 200,
+        max_shrink_iters: 100,
         ..ProptestConfig::default()
     };
     if std::env::var_os("PROPTEST_CASES").is_none() {
