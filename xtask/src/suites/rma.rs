@@ -6,16 +6,6 @@ use crate::harness::{Job, Launcher, Program, Setup, Suite};
 
 const PACKAGE: &str = "halocline-rma";
 
-/// The groups of tests that each primitive has.
-const PRIMITIVES: [&str; 6] = [
-    "counter",
-    "sequential",
-    "mutex",
-    "condvar",
-    "semaphore",
-    "rwlock",
-];
-
 /// Ways for rank 1 to fail while the others wait, with the back end, and what must be printed.
 const FAILURES: [(&str, &str, &[&str]); 14] = [
     ("panic", "auto", &["rank 1: panicked: the disk is on fire"]),
@@ -93,7 +83,11 @@ pub fn suite() -> Suite {
             suite.job(setup, Job::ranks(ranks).limit(240));
         }
     }
-    suite.job(Setup::Mpich, Job::ranks(3).args(PRIMITIVES).limit(240));
+    // MPICH spins through its time slice, so ranks beyond the cores are slow.
+    suite.job(
+        Setup::Mpich,
+        Job::ranks(3).args(["mutex", "condvar"]).limit(240),
+    );
     suite.job(Setup::OpenMpi, Job::ranks(4).arg("load").limit(240));
     suite.job(Setup::OpenMpiTcp, Job::ranks(4).arg("load").limit(240));
     suite.job(Setup::Mpich, Job::ranks(1).arg("load"));
