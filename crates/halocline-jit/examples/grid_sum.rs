@@ -25,7 +25,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     })?;
     let sum = CudaJit::from_env(&Cuda::new(0)?)?.compile(&sum)?;
 
-    let n = 1_000_000;
+    let n: usize = 1_000_000;
     let x = SharedTensor::from_slice(n, &(1..=n).map(|i| i as f64).collect::<Vec<_>>())?;
     let mut out = SharedTensor::<f64>::new(1)?;
     sum.launch().with("x", &x)?.with("out", &mut out)?.run()?;

@@ -49,16 +49,7 @@ impl Jit {
     /// | `HALOCLINE_KERNELS` | See [`with_kernels`](Self::with_kernels) |
     pub fn from_env() -> Result<Self, Error> {
         let mut jit = Self::new(Compiler::from_env()?, Cache::from_env()?);
-        if let Some(folder) = env::raw("HALOCLINE_KERNELS").map(PathBuf::from) {
-            if !folder.is_dir() {
-                return Err(Error::Variable {
-                    name: "HALOCLINE_KERNELS",
-                    value: folder.display().to_string(),
-                    expected: "a folder that a run with HALOCLINE_PREPARE has filled",
-                });
-            }
-            jit = jit.with_kernels(folder);
-        }
+        jit.kernels = kernels_from_env()?;
         if let Some(folder) = env::raw("HALOCLINE_PREPARE") {
             let cpus = env::parsed(
                 "HALOCLINE_PREPARE_CPU",
@@ -222,5 +213,17 @@ impl Jit {
         };
         // SAFETY: the source and the signature come from one validated stencil.
         unsafe { Kernel::new(module, &symbol, recipe.signature.clone(), source) }
+    }
+}
+
+/// The folder of prepared kernels that the environment names.
+pub(crate) fn kernels_from_env() -> Result<Option<PathBuf>, Error> {
+    match env::raw("HALOCLINE_KERNELS").map(PathBuf::from) {
+        Some(folder) if !folder.is_dir() => Err(Error::Variable {
+            name: "HALOCLINE_KERNELS",
+            value: folder.display().to_string(),
+            expected: "a folder that a run with HALOCLINE_PREPARE has filled",
+        }),
+        folder => Ok(folder),
     }
 }

@@ -7,7 +7,6 @@ use halocline_tensor::cuda::Cuda;
 use halocline_tensor::cuda::cust::module::Module;
 
 use crate::Error;
-use crate::cache::Entry;
 
 pub(super) const SOURCE: &str = "kernel.cu";
 pub(super) const CUBIN: &str = "kernel.cubin";
@@ -25,14 +24,18 @@ pub struct Cubin {
 }
 
 impl Cubin {
-    pub(super) fn new(entry: &Entry) -> Result<Self, Error> {
-        let text = |name| Ok::<_, Error>(String::from_utf8_lossy(entry.file(name)?).into_owned());
+    /// `read` gives each of its files by name, and `folder` is where they are kept.
+    pub(super) fn new(
+        read: impl Fn(&str) -> Result<Vec<u8>, Error>,
+        folder: Option<&Path>,
+    ) -> Result<Self, Error> {
+        let text = |name| Ok::<_, Error>(String::from_utf8_lossy(&read(name)?).into_owned());
         Ok(Self {
             source: text(SOURCE)?,
             ptx: text(PTX)?,
             log: text(LOG)?,
-            bytes: entry.file(CUBIN)?.to_vec(),
-            path: entry.folder().map(|folder| folder.join(CUBIN)),
+            bytes: read(CUBIN)?,
+            path: folder.map(|folder| folder.join(CUBIN)),
         })
     }
 

@@ -73,8 +73,8 @@ pub(super) struct Card {
     pub multiprocessors: u32,
     pub is_cooperative: bool,
     most_shared: u32,
-    /// The newest major version of CUDA that the driver runs.
-    driver: u32,
+    /// The newest version of CUDA that the driver knows.
+    pub driver: (u32, u32),
 }
 
 impl Card {
@@ -85,23 +85,24 @@ impl Card {
                 cuDeviceGetAttribute(value, attribute, device)
             })
         };
+        let driver = query("cuDriverGetVersion", |version| cuDriverGetVersion(version))?;
         Ok(Self {
             gpu: gpu.clone(),
             sm: 10 * get(COMPUTE_CAPABILITY_MAJOR)? + get(COMPUTE_CAPABILITY_MINOR)?,
             multiprocessors: get(MULTIPROCESSOR_COUNT)?,
             is_cooperative: get(COOPERATIVE_LAUNCH)? != 0,
             most_shared: get(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
-            driver: query("cuDriverGetVersion", |version| cuDriverGetVersion(version))? / 1000,
+            driver: (driver / 1000, driver % 1000 / 10),
         })
     }
 
     /// Whether the cubins of `nvrtc` run here. Minor versions do not matter.
     pub fn accepts(&self, nvrtc: &Nvrtc) -> Result<(), String> {
         let (major, minor) = nvrtc.version();
-        if major > self.driver {
+        if major > self.driver.0 {
             Err(format!(
                 "it is version {major}.{minor}, but the driver runs CUDA {} at most",
-                self.driver
+                self.driver.0
             ))
         } else if !nvrtc.architectures().contains(&self.sm) {
             Err(format!(
@@ -147,8 +148,8 @@ impl Function {
         let module = cubin.load(&card.gpu)?;
         Ok(card.gpu.stream().submit(|_| {
             let raw = module.get_function(symbol)?.to_raw();
-            // SAFETY: the function is loaded.
             let get = |attribute| {
+                // SAFETY: the function is loaded.
                 query("cuFuncGetAttribute", |value| unsafe {
                     cuFuncGetAttribute(value, attribute, raw)
                 })

@@ -97,7 +97,11 @@ impl Compiled {
             return Ok(function);
         }
         let options = self.jit.options(self.kernel.name()).checked(checked);
-        let function = self.jit.load(&self.kernel.to_cuda(&options)?, &options)?;
+        let function = self.jit.load(
+            self.kernel.name(),
+            &self.kernel.to_cuda(&options)?,
+            &options,
+        )?;
         Ok(cell.get_or_init(|| function))
     }
 

@@ -197,7 +197,7 @@ impl<'a> Launch<'a> {
             format!("the block is {block:?}, but must be from [1, 1, 1] to {LARGEST_BLOCK:?}")
         } else if threads > most.into() {
             format!("the block has {threads} threads, but this card allows this kernel {most}")
-        } else if threads % u128::from(kernel.tile_size()) != 0 {
+        } else if !threads.is_multiple_of(kernel.tile_size().into()) {
             format!(
                 "a block of {threads} threads cannot be split into tiles of {}",
                 kernel.tile_size()

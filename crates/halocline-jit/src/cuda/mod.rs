@@ -26,6 +26,7 @@ mod function;
 mod kernel;
 mod launch;
 mod nvrtc;
+mod prepared;
 mod search;
 mod stencil;
 
@@ -37,44 +38,74 @@ pub use launch::Launch;
 pub use nvrtc::Nvrtc;
 pub use stencil::{CudaStencil, StencilLaunch};
 
+use std::path::PathBuf;
+
 use halocline_codegen::{CudaOptions, CudaTarget, Kernel, Stencil};
 use halocline_tensor::cuda::Cuda;
 
 use crate::recipe::Recipe;
-use crate::{Cache, Error};
+use crate::{Cache, Error, env};
 use function::{Card, Function};
 
 /// NVRTC and a cache, for one card. Any number of threads may use it at once.
 #[derive(Clone, Debug)]
 pub struct CudaJit {
     card: Card,
-    nvrtc: Nvrtc,
+    /// Or where it was not found, which matters only once something has to be compiled.
+    nvrtc: Result<Nvrtc, Vec<String>>,
     cache: Cache,
     flush: bool,
+    /// Prepared kernels to take before compiling.
+    kernels: Option<PathBuf>,
+    preparation: Option<PathBuf>,
 }
 
 impl CudaJit {
-    /// Compiles for `gpu` with this `nvrtc`.
+    /// Compiles for `gpu` with this `nvrtc`, and ignores the variables of [`from_env`](Self::from_env).
     pub fn new(gpu: &Cuda, nvrtc: Nvrtc, cache: Cache) -> Result<Self, Error> {
-        Ok(Self {
-            card: Card::new(gpu)?,
-            nvrtc,
-            cache,
-            flush: false,
-        })
+        Ok(Self::with(Card::new(gpu)?, Ok(nvrtc), cache))
     }
 
     /// Uses [`Cache::from_env`], and the first NVRTC that [`Nvrtc::find`] comes to which suits both
-    /// the card and its driver.
+    /// the card and its driver. `HALOCLINE_PREPARE` sets [`preparing`](Self::preparing), and
+    /// `HALOCLINE_KERNELS` sets [`with_kernels`](Self::with_kernels); with that, NVRTC may be missing.
     pub fn from_env(gpu: &Cuda) -> Result<Self, Error> {
         let card = Card::new(gpu)?;
-        let nvrtc = search::find(search::places(), |nvrtc| card.accepts(nvrtc))?;
-        Ok(Self {
+        let nvrtc = search::find(search::places(), |nvrtc| card.accepts(nvrtc));
+        let mut jit = Self::with(card, nvrtc, Cache::from_env()?);
+        jit.preparation = env::raw("HALOCLINE_PREPARE").map(PathBuf::from);
+        jit.kernels = crate::jit::kernels_from_env()?;
+        if jit.kernels.is_none() {
+            jit.nvrtc()?;
+        }
+        Ok(jit)
+    }
+
+    fn with(card: Card, nvrtc: Result<Nvrtc, Vec<String>>, cache: Cache) -> Self {
+        Self {
             card,
             nvrtc,
-            cache: Cache::from_env()?,
+            cache,
             flush: false,
-        })
+            kernels: None,
+            preparation: None,
+        }
+    }
+
+    /// Also records every cubin in `folder`, for [`with_kernels`](Self::with_kernels) to use on
+    /// cards of this generation. A stencil is recorded as it was asked for and for any strides.
+    #[must_use]
+    pub fn preparing(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.preparation = Some(folder.into());
+        self
+    }
+
+    /// Takes cubins from a `folder` filled by [`preparing`](Self::preparing), and compiles only
+    /// what it lacks. The folder is trusted like the program.
+    #[must_use]
+    pub fn with_kernels(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.kernels = Some(folder.into());
+        self
     }
 
     /// Has the kernels compiled from now on
@@ -90,9 +121,10 @@ impl CudaJit {
         &self.card.gpu
     }
 
-    /// The version of its NVRTC and the generation of its card.
+    /// The version of its NVRTC, or else of the driver, and the generation of its card.
     pub fn target(&self) -> CudaTarget {
-        self.nvrtc.target(self.card.sm)
+        let version = self.nvrtc.as_ref().map_or(self.card.driver, Nvrtc::version);
+        CudaTarget::new(version, self.card.sm)
     }
 
     /// An explicit kernel. Its unchecked form is compiled when it is first needed.
@@ -121,7 +153,16 @@ impl CudaJit {
         stencil: &Stencil,
         strides: &[[i64; 3]],
     ) -> Result<CudaStencil, Error> {
-        CudaStencil::new(self, Recipe::with_strides(stencil, strides)?)
+        let (exact, general) = (
+            Recipe::with_strides(stencil, strides)?,
+            Recipe::general(stencil),
+        );
+        if self.preparation.is_some() {
+            self.compile_stencil(stencil)?;
+        } else if !self.is_prepared(&exact)? && self.is_prepared(&general)? {
+            return CudaStencil::new(self, general);
+        }
+        CudaStencil::new(self, exact)
     }
 
     /// The function is named after the kernel, which is what a profiler shows.
@@ -132,8 +173,48 @@ impl CudaJit {
             .flush_subnormals(self.flush)
     }
 
-    fn load(&self, source: &str, options: &CudaOptions) -> Result<Function, Error> {
-        let cubin = self.nvrtc.compile(source, options, &self.cache)?;
+    fn print(&self, recipe: &Recipe<'_>) -> Result<(String, CudaOptions), Error> {
+        let mut options = self.options(recipe.stencil.name());
+        for (array, strides) in recipe.strides().into_iter().flatten().enumerate() {
+            options = options.strides(array, strides);
+        }
+        Ok((recipe.stencil.to_cuda(&options)?, options))
+    }
+
+    fn is_prepared(&self, recipe: &Recipe<'_>) -> Result<bool, Error> {
+        let Some(folder) = &self.kernels else {
+            return Ok(false);
+        };
+        let (source, options) = self.print(recipe)?;
+        Ok(prepared::find(folder, &source, &options)?.is_some())
+    }
+
+    fn nvrtc(&self) -> Result<&Nvrtc, Error> {
+        self.nvrtc
+            .as_ref()
+            .map_err(|searched| search::missing(searched.clone()))
+    }
+
+    fn load(&self, name: &str, source: &str, options: &CudaOptions) -> Result<Function, Error> {
+        let compile = || self.nvrtc()?.compile(source, options, &self.cache);
+        let cubin = match &self.kernels {
+            None => compile()?,
+            Some(folder) => match prepared::find(folder, source, options)? {
+                Some(cubin) => cubin,
+                None => compile().map_err(|compiling| Error::NotPrepared {
+                    kernel: name.to_owned(),
+                    folder: folder.clone(),
+                    reason: format!(
+                        "no preparing run met it on a card of sm_{}; run the program once more with HALOCLINE_PREPARE",
+                        self.card.sm
+                    ),
+                    compiling: Box::new(compiling),
+                })?,
+            },
+        };
+        if let Some(folder) = &self.preparation {
+            prepared::record(folder, &cubin, options)?;
+        }
         Function::load(&self.card, cubin, &options.symbol())
     }
 }

@@ -143,13 +143,13 @@ impl Nvrtc {
     /// # Errors
     /// [`Error::NvrtcMissing`], which lists each place.
     pub fn find() -> Result<Self, Error> {
-        search::find(search::places(), |_| Ok(()))
+        search::find(search::places(), |_| Ok(())).map_err(search::missing)
     }
 
     /// The copy in `folder`: a CUDA toolkit, a Python environment, or a folder of NVIDIA's wheels.
     /// The folder is trusted like the program itself.
     pub fn at(folder: impl Into<PathBuf>) -> Result<Self, Error> {
-        search::find(vec![folder.into()], |_| Ok(()))
+        search::find(vec![folder.into()], |_| Ok(())).map_err(search::missing)
     }
 
     pub(super) fn load(install: Install) -> Result<Self, String> {
@@ -225,7 +225,7 @@ impl Nvrtc {
                 .into_iter()
                 .try_for_each(|(name, bytes)| crate::write(&folder.join(name), bytes))
         })?;
-        Cubin::new(&entry)
+        Cubin::new(|name| entry.file(name).map(<[u8]>::to_vec), entry.folder())
     }
 
     fn flags(&self, source: &str, options: &CudaOptions) -> Result<Vec<String>, Error> {

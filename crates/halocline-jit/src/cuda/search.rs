@@ -63,10 +63,11 @@ pub(super) fn places() -> Vec<PathBuf> {
 }
 
 /// The first copy that loads and that `accept` has no objection to. One with headers comes first.
+/// The error lists what was searched.
 pub(super) fn find(
     places: Vec<PathBuf>,
     accept: impl Fn(&Nvrtc) -> Result<(), String>,
-) -> Result<Nvrtc, Error> {
+) -> Result<Nvrtc, Vec<String>> {
     let (mut searched, mut bare) = (Vec::new(), None);
     for place in places {
         searched.push(place.display().to_string());
@@ -80,10 +81,14 @@ pub(super) fn find(
             }
         }
     }
-    bare.ok_or(Error::NvrtcMissing {
+    bare.ok_or(searched)
+}
+
+pub(super) fn missing(searched: Vec<String>) -> Error {
+    Error::NvrtcMissing {
         what: "NVRTC",
         searched,
-    })
+    }
 }
 
 /// The copies under a toolkit, a Python environment, or a folder of Python packages.

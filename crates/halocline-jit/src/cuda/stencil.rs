@@ -42,13 +42,9 @@ pub struct StencilLaunch<'a> {
 
 impl CudaStencil {
     pub(super) fn new(jit: &CudaJit, recipe: Recipe<'_>) -> Result<Self, Error> {
-        let strides = recipe.strides().into_iter().flatten().enumerate();
-        let options = strides.fold(
-            jit.options(recipe.stencil.name()),
-            |options, (array, strides)| options.strides(array, strides),
-        );
+        let (source, options) = jit.print(&recipe)?;
         Ok(Self(Arc::new(Compiled {
-            function: jit.load(&recipe.stencil.to_cuda(&options)?, &options)?,
+            function: jit.load(recipe.stencil.name(), &source, &options)?,
             stencil: recipe.stencil.clone(),
             signature: recipe.signature,
         })))

@@ -1,6 +1,6 @@
 //! Kernel libraries: many kernels in one shared object, built ahead of time.
 
-mod build;
+pub(crate) mod build;
 mod config;
 mod manifest;
 pub(crate) mod prepared;

@@ -313,6 +313,8 @@ impl Printer<'_> {
             } => {
                 self.variables(results, arguments);
                 self.out.line("for (;;) {");
+                // C++ may assume that a loop with no effects ends, and drop checks that follow.
+                self.out.line("asm volatile(\"\");");
                 self.start_round(carried, results);
                 let condition = self.body(test).remove(0);
                 self.out.line(format!("if ({condition}) {{"));

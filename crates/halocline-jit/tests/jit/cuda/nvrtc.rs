@@ -3,9 +3,11 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
+use std::process::Command;
 
 use halocline_jit::Cache;
 use halocline_jit::codegen::{CudaOptions, Kernel};
+use halocline_jit::cuda::tensor::cuda::Cuda;
 use halocline_jit::cuda::{CudaJit, Nvrtc};
 use tempfile::TempDir;
 
@@ -162,5 +164,58 @@ fn spills_and_shared_memory_are_reported() -> Outcome {
         cubin.log()
     );
     assert_eq!(cubin.shared_bytes(), 800);
+    Ok(())
+}
+
+/// Runs itself again in a process that has no NVRTC.
+#[test]
+fn prepared_cubins_serve_where_there_is_no_nvrtc() -> Outcome {
+    let fill = Kernel::build("fill", |k| k.output::<f64>("x").store(0, 4.0))?;
+    let program = |jit: &CudaJit, stride| {
+        let (mut x, mut y) = (tensor([0.0]), tensor([0.0]));
+        jit.compile(&fill)?
+            .launch()
+            .with("x", &mut x)?
+            .grid([1; 3])
+            .run()?;
+        let double = jit.compile_stencil_with_strides(&scale(2.0), &[[0, 0, stride]; 2])?;
+        double.launch().with("x", &x)?.with("y", &mut y)?.run()?;
+        assert_eq!(values(&y), [8.0]);
+        Ok::<_, halocline_jit::Error>(double.signature().arrays()[0].fixed_strides())
+    };
+    if std::env::var_os("HALOCLINE_KERNELS").is_some() {
+        assert!(Nvrtc::find().is_err());
+        let jit = CudaJit::from_env(&Cuda::new(0)?)?;
+        assert_eq!(
+            [program(&jit, 1)?, program(&jit, 5)?],
+            [Some([0, 0, 1]), None]
+        );
+        assert_fails(
+            jit.compile_stencil(&scale(3.0)),
+            &["`scale`", "HALOCLINE_PREPARE", "cannot find NVRTC"],
+        );
+        return Ok(());
+    }
+    let folder = TempDir::new()?;
+    program(&jit().preparing(folder.path()), 1)?;
+    let output = Command::new(std::env::current_exe()?)
+        .args([
+            "--exact",
+            std::thread::current().name().expect("the test's name"),
+        ])
+        .envs(
+            ["HALOCLINE_KERNELS", "HALOCLINE_NVRTC", "HALOCLINE_CACHE"]
+                .map(|name| (name, folder.path())),
+        )
+        .output()?;
+    assert!(
+        String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"),
+        "{output:?}"
+    );
+
+    files(folder.path(), ".cubin")
+        .iter()
+        .try_for_each(|cubin| fs::write(cubin, "damaged"))?;
+    assert_fails(program(&jit().with_kernels(folder.path()), 1), &["damaged"]);
     Ok(())
 }
