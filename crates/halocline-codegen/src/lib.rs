@@ -17,6 +17,7 @@
 //! # Ok::<(), halocline_codegen::Error>(())
 //! ```
 //!
+//! [`Stencil::to_cuda`] prints the same update for a GPU, and [`kernel`] builds explicit CUDA kernels.
 //! This crate does no I/O and runs no compiler; `halocline-jit` does.
 
 #![forbid(unsafe_code)]

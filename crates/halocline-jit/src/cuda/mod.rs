@@ -5,15 +5,17 @@
 //! use halocline_jit::cuda::CudaJit;
 //! use halocline_jit::cuda::tensor::{SharedTensor, cuda::Cuda};
 //!
-//! let scale = Kernel::build("scale", |k| {
-//!     let (x, factor) = (k.output::<f32>("x"), k.scalar::<f32>("factor"));
-//!     k.grid().strided(x.len()).for_each(|i| x.store(i, factor * x.at(i)));
+//! let normalise = Kernel::build("normalise", |k| {
+//!     let (x, grid) = (k.output::<f64>("x"), k.grid());
+//!     let ours = grid.strided(x.len()).fold(0.0, |sum, i| sum + x.at(i) * x.at(i));
+//!     let norm = grid.sum(ours).sqrt(); // syncs the grid, so the launch is cooperative
+//!     grid.strided(x.len()).for_each(|i| x.store(i, x.at(i) / norm));
 //! })?;
-//! let scale = CudaJit::from_env(&Cuda::new(0)?)?.compile(&scale)?;
+//! let normalise = CudaJit::from_env(&Cuda::new(0)?)?.compile(&normalise)?;
 //!
-//! let mut x = SharedTensor::from_slice(3, &[1.0f32, 2.0, 3.0])?;
-//! scale.launch().with("x", &mut x)?.with("factor", 2.0f32)?.run()?;
-//! assert_eq!(x.view()?.sum(), 12.0);
+//! let mut x = SharedTensor::from_slice(2, &[3.0, 4.0])?;
+//! normalise.launch().with("x", &mut x)?.run()?;
+//! assert_eq!(x.view()?.as_slice(), Some(&[0.6, 0.8][..]));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!

@@ -198,24 +198,58 @@ fn prepared_cubins_serve_where_there_is_no_nvrtc() -> Outcome {
     }
     let folder = TempDir::new()?;
     program(&jit().preparing(folder.path()), 1)?;
-    let output = Command::new(std::env::current_exe()?)
-        .args([
-            "--exact",
-            std::thread::current().name().expect("the test's name"),
-        ])
-        .envs(
-            ["HALOCLINE_KERNELS", "HALOCLINE_NVRTC", "HALOCLINE_CACHE"]
-                .map(|name| (name, folder.path())),
-        )
-        .output()?;
-    assert!(
-        String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"),
-        "{output:?}"
-    );
+    let variables = ["HALOCLINE_KERNELS", "HALOCLINE_NVRTC", "HALOCLINE_CACHE"];
+    assert_passes(
+        Command::new(std::env::current_exe()?).envs(variables.map(|name| (name, folder.path()))),
+    )?;
 
     files(folder.path(), ".cubin")
         .iter()
         .try_for_each(|cubin| fs::write(cubin, "damaged"))?;
     assert_fails(program(&jit().with_kernels(folder.path()), 1), &["damaged"]);
+    Ok(())
+}
+
+/// Runs itself again with only the variable of one place set.
+#[test]
+fn the_environment_leads_to_a_toolkit_or_to_wheels() -> Outcome {
+    if let Some(library) = std::env::var_os("EXPECTED_NVRTC") {
+        assert_eq!(Nvrtc::find()?.library(), library);
+        return Ok(());
+    }
+    let places = [
+        ("CUDA_HOME", "lib64/libnvrtc.so.12", "include"),
+        (
+            "VIRTUAL_ENV",
+            "lib/python3.11/site-packages/nvidia/cu13/lib/libnvrtc.so.13",
+            "lib/python3.11/site-packages/nvidia/cu13/include",
+        ),
+    ];
+    for (variable, library, headers) in places {
+        let root = TempDir::new()?;
+        install(root.path(), library, Some([headers; 2]));
+        let mut command = Command::new(std::env::current_exe()?);
+        for name in ["HALOCLINE_NVRTC", "CUDA_HOME", "CUDA_PATH"] {
+            command.env_remove(name);
+        }
+        assert_passes(
+            command
+                .env(variable, root.path())
+                .env("EXPECTED_NVRTC", root.path().join(library)),
+        )?;
+    }
+    Ok(())
+}
+
+/// Has `command`, which starts this program, run the calling test.
+fn assert_passes(command: &mut Command) -> Outcome {
+    let thread = std::thread::current();
+    let output = command
+        .args(["--exact", thread.name().expect("the test's name")])
+        .output()?;
+    assert!(
+        String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"),
+        "{output:?}"
+    );
     Ok(())
 }

@@ -167,7 +167,7 @@ fn flushing_gives_the_bits_of_a_cpu_that_flushes() -> Outcome {
 }
 
 #[test]
-#[ignore = "needs 5 GiB of memory"]
+#[ignore = "needs 3 GiB of device memory"]
 fn offsets_have_64_bits() -> Outcome {
     let jit = jit();
     let rows = Stencil::build("rows", 2, |k| {
