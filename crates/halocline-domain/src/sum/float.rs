@@ -15,6 +15,10 @@ mod sealed {
         const EXPONENT_BITS: u32;
         /// The exponent of the least subnormal.
         const LEAST: i32;
+        /// The unsigned integer of the same width.
+        type Bits: Copy + Ord + Into<u64>;
+        /// The bits without the sign, and one less than that, where zero wraps round to the top.
+        fn magnitudes(self) -> [Self::Bits; 2];
         fn bits(self) -> u64;
         fn with_bits(bits: u64) -> Self;
     }
@@ -30,6 +34,13 @@ impl Format for f32 {
     const PRECISION: u32 = 24;
     const EXPONENT_BITS: u32 = 8;
     const LEAST: i32 = -149;
+    type Bits = u32;
+
+    #[inline(always)]
+    fn magnitudes(self) -> [u32; 2] {
+        let magnitude = self.to_bits() & (u32::MAX >> 1);
+        [magnitude, magnitude.wrapping_sub(1)]
+    }
 
     #[inline(always)]
     fn bits(self) -> u64 {
@@ -45,6 +56,13 @@ impl Format for f64 {
     const PRECISION: u32 = 53;
     const EXPONENT_BITS: u32 = 11;
     const LEAST: i32 = -1074;
+    type Bits = u64;
+
+    #[inline(always)]
+    fn magnitudes(self) -> [u64; 2] {
+        let magnitude = self.to_bits() & (u64::MAX >> 1);
+        [magnitude, magnitude.wrapping_sub(1)]
+    }
 
     #[inline(always)]
     fn bits(self) -> u64 {

@@ -40,6 +40,8 @@ pub struct ExactSum {
     words: [i64; WORDS],
     /// Terms since the last carry.
     pending: u32,
+    /// What suited the last block of a slice.
+    window: blocks::Window,
 }
 
 impl ExactSum {
@@ -48,6 +50,7 @@ impl ExactSum {
         Self {
             words: [0; WORDS],
             pending: 0,
+            window: blocks::Window::NONE,
         }
     }
 
