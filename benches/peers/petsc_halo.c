@@ -37,27 +37,31 @@ static double time_batch(const Work *w, int count) {
     return slowest / count;
 }
 
-/* Fills the owned cells with their global index, or counts the cells that do not hold it among
- * those outside the block along at most `reach` axes. */
+/* Fills both vectors' owned cells with their global index, or counts the cells that do not
+ * hold it among those outside the block along at most `reach` axes. */
 static long visit(const Work *w, int fill, int reach) {
     DMDALocalInfo d;
-    PetscScalar *cells;
+    PetscScalar *cells, *owned;
     long wrong = 0;
     MUST(DMDAGetLocalInfo(w->dm, &d));
     MUST(VecGetArray(w->local, &cells));
-    PetscScalar *cell = cells;
+    MUST(VecGetArray(w->global, &owned));
+    PetscScalar *cell = cells, *next_owned = owned;
     for (long k = d.gzs; k < d.gzs + d.gzm; k++)
         for (long j = d.gys; j < d.gys + d.gym; j++)
             for (long i = d.gxs; i < d.gxs + d.gxm; i++, cell++) {
                 int outside = (i < d.xs || i >= d.xs + d.xm) + (j < d.ys || j >= d.ys + d.ym) +
                               (k < d.zs || k >= d.zs + d.zm);
                 double index = ((k + d.mz) % d.mz * d.my + (j + d.my) % d.my) * d.mx + (i + d.mx) % d.mx;
-                if (fill)
-                    *cell = outside ? -1 : index;
-                else
+                if (!fill)
                     wrong += outside <= reach && *cell != index;
+                else if (outside)
+                    *cell = -1;
+                else
+                    *cell = *next_owned++ = index;
             }
     MUST(VecRestoreArray(w->local, &cells));
+    MUST(VecRestoreArray(w->global, &owned));
     return wrong;
 }
 
@@ -87,7 +91,6 @@ int main(int argc, char **argv) {
     MUST(DMCreateGlobalVector(w.dm, &w.global));
     MUST(DMCreateLocalVector(w.dm, &w.local));
     visit(&w, 1, 0);
-    MUST(DMLocalToGlobal(w.dm, w.local, INSERT_VALUES, w.global));
 
     double times[BATCHES];
     time_batch(&w, 3);

@@ -139,7 +139,7 @@ impl Block {
         self.rank
     }
 
-    /// An array of this block's [`shape`](Self::shape), all zero.
+    /// An array of this block's [`shape`](Self::shape), all zero. A large one asks for huge pages.
     ///
     /// # Errors
     ///
@@ -216,6 +216,7 @@ pub(crate) fn zeros<T: Zeroable, D: Dimension>(name: &str, shape: &[usize]) -> R
         .size_checked()
         .and_then(|len| bytemuck::try_zeroed_vec(len).ok());
     values
+        .inspect(|values| ask_for_huge_pages(values))
         .and_then(|values| Array::from_shape_vec(dim, values).ok())
         .ok_or_else(|| {
             Error::array(
@@ -223,4 +224,25 @@ pub(crate) fn zeros<T: Zeroable, D: Dimension>(name: &str, shape: &[usize]) -> R
                 format!("there is no memory for {} entries", by(shape)),
             )
         })
+}
+
+/// With small pages, a halo across the last axis misses the TLB every few rows.
+fn ask_for_huge_pages<T>(_values: &[T]) {
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE: usize = 2 << 20;
+        let start = _values.as_ptr().cast::<u8>();
+        let skipped = start.align_offset(HUGE_PAGE);
+        let bytes = size_of_val(_values).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+        if bytes > 0 {
+            // SAFETY: the range is inside `values`, and the advice changes no byte. It may be refused.
+            unsafe {
+                libc::madvise(
+                    start.add(skipped).cast_mut().cast(),
+                    bytes,
+                    libc::MADV_HUGEPAGE,
+                )
+            };
+        }
+    }
 }

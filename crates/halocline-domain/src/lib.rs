@@ -1,16 +1,40 @@
 //! Domain decomposition, halo exchange and exact collectives for `ndarray` arrays.
 //!
+//! One program runs alone, on ranks as threads (`HALOCLINE_RANKS=4`), or under `mpirun` (feature
+//! `mpi`), and its sums have the same bits on any split.
+//!
 //! ```
-//! use halocline_domain::{Decomposition, Error, Reduce, launch};
+//! use halocline_domain::{Decomposition, Domain, Error, Halo, Layout, Reduce, Wall, Walls, launch};
+//! use ndarray::Array2;
 //!
 //! launch(|world| {
-//!     let grid = Decomposition::new(&[64, 48], world.size())?;
-//!     let cells: usize = grid.block(world.rank()).iter().map(|range| range.len()).product();
-//!     assert_eq!(world.all_reduce_one(cells, Reduce::Sum)?, 64 * 48);
+//!     let grid = Decomposition::new(&[64, 48], world.size())?.with_periodic(&[true, false])?;
+//!     let layout = Layout::cells("u", &grid, 1);
+//!     let domain = Domain::new(world, grid)?;
+//!
+//!     let block = domain.block(&layout)?;
+//!     let mut u: Array2<f64> = block.zeros()?;
+//!     block.view_mut(&mut u)?.fill(0.5);
+//!
+//!     let mut plan = domain.plan(&[Halo::of(&layout, &u)])?;
+//!     plan.exchange(&mut u)?;
+//!     Walls::all(&block, Wall::mirror())?.apply(&mut u)?;
+//!     assert!(u.iter().all(|&value| value == 0.5));
+//!
+//!     assert_eq!(domain.reduce(&layout, &u, Reduce::Sum)?, 1536.0);
 //!     Ok::<_, Error>(())
 //! })?;
 //! # Ok::<_, Error>(())
 //! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | start ranks, and talk between them | [`launch()`], [`World`] |
+//! | cut a grid into blocks | [`Decomposition`] |
+//! | say how an array lies on it | [`Layout`], [`Block`] |
+//! | fill ghost entries | [`ExchangePlan`], [`Walls`] |
+//! | reduce, gather and scatter whole arrays | [`Domain`] |
+//! | add floats exactly | [`ExactSum`] |
 
 mod arrays;
 mod block;
@@ -42,3 +66,7 @@ pub use self::layout::{Dim, Layout};
 pub use self::sum::{ExactSum, Float};
 pub use self::walls::{Wall, Walls};
 pub use self::world::{Reduce, Reducible, World};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -9,6 +9,8 @@ use crate::harness::{Job, Launcher, Program, Setup, Suite};
 use crate::process;
 
 const PACKAGE: &str = "halocline-domain";
+/// Jobs of many collectives slow down twentyfold when other programs want the cores.
+const LIMIT: u64 = 300;
 
 pub fn suite() -> Suite {
     let mut suite = Suite::new(PACKAGE);
@@ -55,7 +57,7 @@ fn example() -> Program {
 
 /// Each job runs every check that needs at most its ranks, under each form of exchange it names.
 fn forms(suite: &mut Suite) {
-    let job = |ranks, forms: &[&str]| Job::ranks(ranks).arg("forms").args(forms);
+    let job = |ranks, forms: &[&str]| Job::ranks(ranks).arg("forms").args(forms).limit(LIMIT);
     suite.job(Setup::OpenMpi, job(1, &["shared"]));
     suite.job(Setup::OpenMpi, job(2, &["shared", "messages"]));
     suite.job(Setup::OpenMpi, job(3, &["mixed"]));
@@ -76,8 +78,8 @@ fn forms(suite: &mut Suite) {
             .env("UCX_TLS", "sm,self"),
     );
     suite.job(Setup::MpichTcp, job(2, &["shared"]));
-    suite.job(Setup::OpenMpi, Job::ranks(4).arg("endurance"));
-    suite.job(Setup::Mpich, Job::ranks(2).arg("endurance"));
+    suite.job(Setup::OpenMpi, Job::ranks(4).arg("endurance").limit(LIMIT));
+    suite.job(Setup::Mpich, Job::ranks(2).arg("endurance").limit(LIMIT));
 }
 
 fn failures(suite: &mut Suite) {

@@ -20,6 +20,10 @@ const ONCE: Step = Step {
     from: 0,
 };
 
+/// The stride in bytes from which a loop prefetches, and by how many steps.
+const FAR: usize = 512;
+const AHEAD: usize = 32;
+
 /// The first element of a box to write, and of the box to read.
 #[derive(Clone, Copy)]
 pub struct Corners {
@@ -32,8 +36,8 @@ impl Corners {
     fn moved(self, step: Step, times: usize) -> Self {
         let times = times as isize;
         Self {
-            to: self.to.wrapping_offset(step.to * times),
-            from: self.from.wrapping_offset(step.from * times),
+            to: self.to.wrapping_offset(step.to.wrapping_mul(times)),
+            from: self.from.wrapping_offset(step.from.wrapping_mul(times)),
         }
     }
 }
@@ -114,11 +118,30 @@ fn walk<const N: usize>(steps: &[Step], corners: [Corners; N], visit: &impl Fn(C
                 .for_each(|i| walk(&steps[1..], corners.map(|at| at.moved(first, i)), visit));
         }
     };
+    // The hardware does not foresee jumps of many cache lines, as from one row's end to the next.
+    let (writes_far, reads_far) = (
+        inner.to.unsigned_abs() >= FAR,
+        inner.from.unsigned_abs() >= FAR,
+    );
     for i in 0..outer.count {
         for j in 0..inner.count {
             for at in corners {
-                visit(at.moved(outer, i).moved(inner, j));
+                let at = at.moved(outer, i).moved(inner, j);
+                if writes_far || reads_far {
+                    let later = at.moved(inner, AHEAD);
+                    prefetch(if writes_far { later.to } else { later.from });
+                }
+                visit(at);
             }
         }
+    }
+}
+
+#[inline(always)]
+fn prefetch(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has the instruction, and it never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
     }
 }

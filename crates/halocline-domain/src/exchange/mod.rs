@@ -11,9 +11,8 @@ use std::fmt::{self, Write};
 pub use self::halo::{Halo, Stencil};
 pub use self::on_arrays::Pending;
 use self::on_arrays::Wraps;
-use self::route::Flow;
+use self::route::{Direction, Route};
 pub use self::schedule::{LocalCopy, Schedule, Transfer};
-use crate::transport::Ends;
 use crate::{Decomposition, Error, Result, World};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,13 +44,9 @@ enum Phase {
 /// # Ok::<_, Error>(())
 /// ```
 pub struct ExchangePlan {
-    // The ends come before `world`, which keeps what they refer to.
-    ends: Ends,
-    /// Made by the first reverse exchange.
-    reverse_ends: Option<Ends>,
+    route: Route,
     element_sizes: Vec<usize>,
     wraps: Wraps,
-    world: World,
     schedule: Schedule,
     phase: Phase,
 }
@@ -75,13 +70,10 @@ impl ExchangePlan {
             grid.check_fits(world)
                 .and_then(|()| Schedule::new(grid, world.rank(), halos)),
         )?;
-        let ends = forward(world, &schedule).connect()?;
         Ok(Self {
-            ends,
-            reverse_ends: None,
+            route: Route::new(world, &schedule)?,
             element_sizes: halos.iter().map(|halo| halo.element_size).collect(),
             wraps: Wraps::new(schedule.copies()),
-            world: world.clone(),
             schedule,
             phase: Phase::Idle,
         })
@@ -94,11 +86,7 @@ impl ExchangePlan {
 
     /// How many of [`Schedule::messages`] go through memory that is shared with the peer.
     pub fn shared_messages(&self) -> usize {
-        self.ends
-            .outlets
-            .iter()
-            .filter(|outlet| outlet.is_shared())
-            .count()
+        self.route.shared(self.schedule.sends())
     }
 
     /// Starts an exchange for a caller that does its own packing, say on a GPU.
@@ -108,7 +96,8 @@ impl ExchangePlan {
     /// choice: the peer's box has the same shape. The caller also makes the [`Schedule::copies`].
     pub fn start_with(&mut self, mut pack: impl FnMut(&Transfer, &mut [u8])) -> Result<()> {
         self.enter(Phase::Idle)?;
-        forward(&self.world, &self.schedule).start(&mut self.ends, &mut pack)?;
+        self.route
+            .start(&self.schedule, Direction::ToGhosts, &mut pack);
         self.phase = Phase::Started;
         Ok(())
     }
@@ -117,7 +106,8 @@ impl ExchangePlan {
     /// [`Schedule::receives`] in order, with the bytes that the peer packed, aligned to 16.
     pub fn finish_with(&mut self, mut unpack: impl FnMut(&Transfer, &[u8])) -> Result<()> {
         self.enter(Phase::Started)?;
-        forward(&self.world, &self.schedule).finish(&mut self.ends, &mut unpack)?;
+        self.route
+            .finish(&self.schedule, Direction::ToGhosts, &mut unpack)?;
         self.phase = Phase::Idle;
         Ok(())
     }
@@ -134,15 +124,6 @@ impl ExchangePlan {
             Phase::Broken => "an earlier exchange with this plan failed",
         };
         Err(Error::Usage(problem.to_owned()))
-    }
-}
-
-fn forward<'a>(world: &'a World, schedule: &'a Schedule) -> Flow<'a> {
-    Flow {
-        world,
-        blocks: &schedule.blocks,
-        outgoing: &schedule.outgoing,
-        incoming: &schedule.incoming,
     }
 }
 

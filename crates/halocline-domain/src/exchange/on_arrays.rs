@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::route::Flow;
-use super::{ExchangePlan, LocalCopy, Phase, forward};
+use super::route::Direction;
+use super::{ExchangePlan, LocalCopy, Phase};
 use crate::arrays::{self, Adding, Copying};
 use crate::{Addable, Arrays, Error, Result};
 
@@ -93,31 +93,30 @@ impl ExchangePlan {
     /// entry that it would come from. The ghosts keep their values.
     ///
     /// An owner adds its own ghosts first, then those of its peers by ascending rank, so one split
-    /// always gives the same bits. The first call makes the buffers, and is collective.
+    /// always gives the same bits.
     pub fn reverse_add(&mut self, mut arrays: impl Addable) -> Result<()> {
         self.check(&mut arrays)?;
         self.enter(Phase::Idle)?;
-        let flow = forward(&self.world, &self.schedule);
-        let flow = Flow {
-            outgoing: flow.incoming,
-            incoming: flow.outgoing,
-            ..flow
-        };
-        let ends = match &mut self.reverse_ends {
-            Some(ends) => ends,
-            none => none.insert(flow.connect()?),
-        };
-        flow.start(ends, &mut |transfer, message| {
-            arrays::get::<Adding>(&mut arrays, transfer.array()).pack(transfer.region(), message);
-        })?;
+        self.route.start(
+            &self.schedule,
+            Direction::ToOwners,
+            &mut |transfer, message| {
+                arrays::get::<Adding>(&mut arrays, transfer.array())
+                    .pack(transfer.region(), message);
+            },
+        );
         for copy in self.schedule.copies() {
             arrays::get::<Adding>(&mut arrays, copy.array())
                 .add_within(copy.destination(), copy.source());
         }
-        flow.finish(ends, &mut |transfer, message| {
-            arrays::get::<Adding>(&mut arrays, transfer.array())
-                .unpack_adding(transfer.region(), message);
-        })?;
+        self.route.finish(
+            &self.schedule,
+            Direction::ToOwners,
+            &mut |transfer, message| {
+                arrays::get::<Adding>(&mut arrays, transfer.array())
+                    .unpack_adding(transfer.region(), message);
+            },
+        )?;
         self.phase = Phase::Idle;
         Ok(())
     }

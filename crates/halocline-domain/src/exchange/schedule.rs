@@ -5,7 +5,6 @@ use std::ops::Range;
 use super::runs::{self, Run};
 use super::{Halo, Stencil};
 use crate::decomposition::MAX_LEN;
-use crate::transport::Link;
 use crate::{Block, Decomposition, Error, Result};
 
 /// Each transfer starts at a multiple of this in its message.
@@ -75,38 +74,24 @@ impl LocalCopy {
     }
 }
 
-/// All transfers in one direction, grouped into one message a peer.
-#[derive(Clone, Debug)]
-pub(super) struct Traffic {
-    transfers: Vec<Transfer>,
-    pub links: Vec<Link>,
-}
-
-impl Traffic {
-    /// Both ends list a pair's transfers in the same order, and the sort keeps it.
-    fn new(mut transfers: Vec<Transfer>) -> Result<Self> {
-        transfers.sort_by_key(|transfer| transfer.peer);
-        let mut links = Vec::new();
-        for message in transfers.chunk_by_mut(|a, b| a.peer == b.peer) {
-            let (peer, mut bytes) = (message[0].peer, 0_usize);
-            for transfer in message {
-                transfer.offset = bytes.next_multiple_of(ALIGNMENT);
-                bytes = transfer.offset.saturating_add(transfer.bytes);
-                if bytes > MAX_LEN {
-                    return Err(Error::Usage(format!(
-                        "the halos exchanged with rank {peer} take more than {MAX_LEN} bytes"
-                    )));
-                }
+/// Groups `transfers` into one message a peer. Both ends list a pair's transfers in the same
+/// order, and the sort keeps it.
+fn into_messages(mut transfers: Vec<Transfer>) -> Result<Vec<Transfer>> {
+    transfers.sort_by_key(|transfer| transfer.peer);
+    for message in transfers.chunk_by_mut(|a, b| a.peer == b.peer) {
+        let mut bytes = 0_usize;
+        for transfer in message {
+            transfer.offset = bytes.next_multiple_of(ALIGNMENT);
+            bytes = transfer.offset.saturating_add(transfer.bytes);
+            if bytes > MAX_LEN {
+                let peer = transfer.peer;
+                return Err(Error::Usage(format!(
+                    "the halos exchanged with rank {peer} take more than {MAX_LEN} bytes"
+                )));
             }
-            links.push(Link { peer, bytes });
         }
-        Ok(Self { transfers, links })
     }
-
-    /// The transfers of each link.
-    pub(super) fn messages(&self) -> impl Iterator<Item = &[Transfer]> {
-        self.transfers.chunk_by(|a, b| a.peer == b.peer)
-    }
+    Ok(transfers)
 }
 
 /// One rank's side of an exchange, worked out with no communication.
@@ -114,9 +99,9 @@ impl Traffic {
 /// Its cost is in proportion to the rank's neighbours, whatever the size of the job.
 #[derive(Clone, Debug)]
 pub struct Schedule {
-    pub(super) blocks: Vec<Block>,
-    pub(super) outgoing: Traffic,
-    pub(super) incoming: Traffic,
+    blocks: Vec<Block>,
+    sends: Vec<Transfer>,
+    receives: Vec<Transfer>,
     copies: Vec<LocalCopy>,
 }
 
@@ -188,8 +173,8 @@ impl Schedule {
         }
         Ok(Self {
             blocks,
-            outgoing: Traffic::new(sends)?,
-            incoming: Traffic::new(receives)?,
+            sends: into_messages(sends)?,
+            receives: into_messages(receives)?,
             copies,
         })
     }
@@ -201,12 +186,12 @@ impl Schedule {
 
     /// The boxes of owned entries that other ranks need, by peer and then by array.
     pub fn sends(&self) -> &[Transfer] {
-        &self.outgoing.transfers
+        &self.sends
     }
 
     /// The boxes of ghost entries that other ranks fill, by peer and then by array.
     pub fn receives(&self) -> &[Transfer] {
-        &self.incoming.transfers
+        &self.receives
     }
 
     /// The boxes of ghost entries that this rank fills itself, by array.
@@ -216,7 +201,7 @@ impl Schedule {
 
     /// How many messages this rank sends in one exchange: one for each peer that needs any.
     pub fn messages(&self) -> usize {
-        self.outgoing.links.len()
+        self.sends.chunk_by(|a, b| a.peer == b.peer).count()
     }
 
     /// How many bytes of elements this rank sends in one exchange.

@@ -8,7 +8,7 @@ pub(super) const LINE: usize = 64;
 
 /// Lent only as a raw pointer, because MPI or another thread may be using it.
 pub(super) struct Buffer {
-    start: NonNull<u8>,
+    allocation: NonNull<u8>,
     layout: Layout,
 }
 
@@ -19,24 +19,26 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     pub(super) fn new(bytes: usize) -> Self {
-        let layout =
-            Layout::from_size_align(bytes.max(1), LINE).expect("schedules bound their sizes");
+        // Aligned by hand: asked for a cache line, the allocator would touch every page to zero it.
+        let layout = Layout::array::<u8>(bytes + LINE).expect("schedules bound their sizes");
         // SAFETY: the layout's size is not zero.
-        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) });
+        let allocation = NonNull::new(unsafe { alloc::alloc_zeroed(layout) });
         Self {
-            start: start.unwrap_or_else(|| alloc::handle_alloc_error(layout)),
+            allocation: allocation.unwrap_or_else(|| alloc::handle_alloc_error(layout)),
             layout,
         }
     }
 
     pub(super) fn start(&self) -> *mut u8 {
-        self.start.as_ptr()
+        self.allocation
+            .as_ptr()
+            .map_addr(|address| address.next_multiple_of(LINE))
     }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
         // SAFETY: `new` allocated this pointer with this layout.
-        unsafe { alloc::dealloc(self.start(), self.layout) }
+        unsafe { alloc::dealloc(self.allocation.as_ptr(), self.layout) }
     }
 }

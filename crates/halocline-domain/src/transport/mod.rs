@@ -52,40 +52,29 @@ pub(crate) struct Place {
     pub node_size: usize,
 }
 
-/// One direction of a plan's traffic with one peer: the same number of bytes in every round.
+/// A plan's traffic with one other rank.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Link {
     pub peer: usize,
-    pub bytes: usize,
+    /// The most bytes in one message, either way.
+    pub capacity: usize,
 }
 
-/// The sending end of a [`Link`]. No method blocks.
-pub(crate) trait Outlet {
-    /// Whether the next message can be written.
-    fn is_free(&mut self) -> bool;
-    /// Lets `fill` write the next message, and sends it. Panics unless the outlet is free.
-    fn send(&mut self, fill: &mut dyn FnMut(&mut [u8]));
-    /// Whether the last message will arrive with no more help from this rank.
+/// One end of a [`Link`]. In each round both ends expect, send, receive and flush one message,
+/// which may be empty. No method blocks, and one that is called too early panics.
+pub(crate) trait Channel {
+    /// Says that a message is on its way.
+    fn expect(&mut self, bytes: usize);
+    /// Lets `fill` write a message, and sends it.
+    fn send(&mut self, bytes: usize, fill: &mut dyn FnMut(&mut [u8]));
+    /// Whether the peer's message is here.
+    fn has_arrived(&mut self) -> bool;
+    /// Lets `drain` read it.
+    fn receive(&mut self, bytes: usize, drain: &mut dyn FnMut(&[u8]));
+    /// Whether our message will arrive with no more help from this rank.
     fn is_flushed(&mut self) -> bool;
     /// Whether the peer reads the very memory that `send` fills.
     fn is_shared(&self) -> bool;
-}
-
-/// The receiving end of a [`Link`]. No method blocks.
-pub(crate) trait Inlet {
-    /// Says that a message is on its way.
-    fn expect(&mut self);
-    /// Whether it is here.
-    fn has_arrived(&mut self) -> bool;
-    /// Lets `drain` read it. Panics unless it has arrived.
-    fn receive(&mut self, drain: &mut dyn FnMut(&[u8]));
-}
-
-/// The ends of a plan's links, in the order in which they were asked for.
-#[derive(Default)]
-pub(crate) struct Ends {
-    pub outlets: Vec<Box<dyn Outlet>>,
-    pub inlets: Vec<Box<dyn Inlet>>,
 }
 
 /// A group of ranks. Callers have checked that every rank they name exists.
@@ -110,7 +99,7 @@ pub(crate) trait Transport {
     fn split(&self, colour: u32) -> Result<Rc<dyn Transport>>;
 
     /// Collective. Each link names another rank, which asks for the matching link.
-    fn connect(&self, sends: &[Link], receives: &[Link]) -> Result<Ends>;
+    fn connect(&self, links: &[Link]) -> Result<Vec<Box<dyn Channel>>>;
 
     /// Polls `ready`, which only `peer` can make true.
     fn wait(&self, peer: usize, what: &dyn Display, ready: &mut dyn FnMut() -> bool) -> Result<()>;

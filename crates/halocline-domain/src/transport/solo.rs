@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::rc::Rc;
 
-use super::{Combine, Ends, Link, Place, Transport};
+use super::{Channel, Combine, Link, Place, Transport};
 use crate::Result;
 
 pub(crate) struct Solo;
@@ -34,8 +34,8 @@ impl Transport for Solo {
         Ok(Rc::new(Self))
     }
 
-    fn connect(&self, _: &[Link], _: &[Link]) -> Result<Ends> {
-        Ok(Ends::default())
+    fn connect(&self, _: &[Link]) -> Result<Vec<Box<dyn Channel>>> {
+        Ok(Vec::new())
     }
 
     fn wait(&self, _: usize, _: &dyn Display, _: &mut dyn FnMut() -> bool) -> Result<()> {

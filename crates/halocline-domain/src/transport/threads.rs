@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::backoff::Backoff;
 use super::buffer::Buffer;
 use super::lane::{self, Lane};
-use super::{Combine, Ends, Link, Place, Transport};
+use super::{Channel, Combine, Link, Place, Transport};
 use crate::{Error, Result};
 
 /// What all thread ranks of one launch know of each other's fate.
@@ -92,7 +92,7 @@ struct Letter {
     bytes: Vec<u8>,
 }
 
-/// Plan number, sender, receiver and bytes.
+/// Plan number, lower rank, higher rank and capacity.
 type LaneKey = (u64, usize, usize, usize);
 
 /// What the ranks of one group share.
@@ -185,17 +185,22 @@ impl Threads {
             .unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn lane(&self, from: usize, to: usize, bytes: usize) -> Box<Lane<Arc<Buffer>>> {
-        let key = (self.plans.get(), from, to, bytes);
+    fn lane(&self, link: &Link) -> Box<dyn Channel> {
+        let key = (
+            self.plans.get(),
+            self.rank.min(link.peer),
+            self.rank.max(link.peer),
+            link.capacity,
+        );
         let mut lanes = lock(&self.group.lanes);
         let memory = lanes.remove(&key).unwrap_or_else(|| {
-            let memory = Arc::new(Buffer::new(lane::footprint(bytes)));
+            let memory = Arc::new(Buffer::new(lane::footprint(link)));
             lanes.insert(key, Arc::clone(&memory));
             memory
         });
-        // SAFETY: the buffer is zeroed, aligned and large enough. Only `from`, for its outlet,
-        // and `to`, for its inlet, ask for this key, once each.
-        Box::new(unsafe { Lane::new(memory, bytes) })
+        // SAFETY: the buffer is zeroed, aligned and large enough. Only the two ends of the link
+        // ask for this key, once each.
+        Box::new(unsafe { Lane::new(memory, self.rank, link) })
     }
 }
 
@@ -285,18 +290,9 @@ impl Transport for Threads {
         )))
     }
 
-    fn connect(&self, sends: &[Link], receives: &[Link]) -> Result<Ends> {
+    fn connect(&self, links: &[Link]) -> Result<Vec<Box<dyn Channel>>> {
         self.plans.set(self.plans.get() + 1);
-        Ok(Ends {
-            outlets: sends
-                .iter()
-                .map(|link| self.lane(self.rank, link.peer, link.bytes) as _)
-                .collect(),
-            inlets: receives
-                .iter()
-                .map(|link| self.lane(link.peer, self.rank, link.bytes) as _)
-                .collect(),
-        })
+        Ok(links.iter().map(|link| self.lane(link)).collect())
     }
 
     fn wait(&self, peer: usize, what: &dyn Display, ready: &mut dyn FnMut() -> bool) -> Result<()> {

@@ -234,7 +234,7 @@ pub fn many_arrays_share_a_message_and_nothing_is_allocated(world: &World) -> Re
     Ok(())
 }
 
-/// Halos flow one way only, so nothing but the plan stops the sender from running ahead.
+/// Halos flow one way only, so the sender has nothing of its own to wait for.
 pub fn a_fast_sender_does_not_overtake(world: &World) -> Result<()> {
     let grid = Decomposition::new(&[2], 2)?;
     let layout = Layout::new("u", [Dim::cells(0).halo_sides(1, 0)]);

@@ -78,16 +78,15 @@ fn meet_outside_mpi(rank: i32, size: i32) {
 
 /// Runs each check that fits, on as many of the first ranks as it needs.
 fn all_checks(world: &World, runner: &mut TestRunner) -> Result<()> {
-    let mut groups = std::collections::HashMap::from([(world.size(), world.clone())]);
+    let mut groups = vec![None; world.size()];
+    groups.push(Some(world.clone()));
     let mut on_first = |ranks: usize, check: &dyn Fn(&World) -> Result<()>| {
-        if !groups.contains_key(&ranks) {
-            groups.insert(ranks, world.split(usize::from(world.rank() < ranks))?);
-        }
-        if world.rank() < ranks {
-            check(&groups[&ranks])
-        } else {
-            Ok(())
-        }
+        let is_member = world.rank() < ranks;
+        let group = match &mut groups[ranks] {
+            Some(group) => group,
+            none => none.insert(world.split(is_member.into())?),
+        };
+        if is_member { check(group) } else { Ok(()) }
     };
     for (check, counts) in CHECKS {
         counts
@@ -142,6 +141,14 @@ fn the_form_is_in_use(world: &World, name: &str) -> Result<()> {
             && first_on_node[peer] == first_on_node[world.rank()]
     });
     assert_eq!(plan.shared_messages(), peers.len());
+
+    // A halo too large for the windows falls back on messages.
+    let grid = Decomposition::new(&[world.size() << 26], world.size())?;
+    let halo = Halo::new::<u8>(&Layout::cells("u", &grid, 1 << 26));
+    assert_eq!(
+        ExchangePlan::new(world, &grid, &[halo])?.shared_messages(),
+        0
+    );
     Ok(())
 }
 

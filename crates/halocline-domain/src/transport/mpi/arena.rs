@@ -1,8 +1,8 @@
 //! Node-shared memory for lanes.
 //!
 //! Windows are slow to make, few, and freed only collectively. So each group keeps a few large ones,
-//! and a sender carves its lanes out of its own segments. Each end marks a lane as it drops it, and
-//! the sender reuses the memory once both have.
+//! and the lower rank of a pair carves their lane out of its own segments. Each end marks a lane as
+//! it drops it, and the owner reuses the memory once both have.
 
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
@@ -15,11 +15,10 @@ use crate::transport::lane::{self, Lane};
 use crate::transport::{Combine, Link};
 
 const FIRST_SEGMENT: usize = 256 << 10;
-/// The most that one rank takes for one group. Further links use messages, which at such sizes
-/// are about as fast.
+/// The most that one rank takes for one group. Further links use messages.
 const BUDGET: usize = 128 << 20;
 
-/// Where a lane lies in its sender's segments: the window, and the offset.
+/// Where a lane lies in its owner's segments: the window, and the offset.
 type Address = [usize; 2];
 /// The link gets no lane.
 const NOWHERE: Address = [usize::MAX; 2];
@@ -93,62 +92,41 @@ impl Arena {
         arena
     }
 
-    /// Collective. A lane for each of `sends` and of `receives` that can have one.
+    /// Collective. A lane for each of `links` that can have one.
     pub(super) fn connect(
         &mut self,
         comm: &Comm,
         tag: u16,
-        sends: &[Link],
-        receives: &[Link],
-    ) -> [Vec<Option<Lane<Lease>>>; 2] {
-        let ours = self.place(comm, sends);
-        let mut theirs = vec![NOWHERE; receives.len()];
+        links: &[Link],
+    ) -> Vec<Option<Lane<Lease>>> {
+        let rank = comm.rank();
+        let mut addresses = self.place(comm, links);
         let mut requests = Vec::new();
-        // The fences order the zeroing of each header before the receiver's first look at it.
+        // The fences order the zeroing of each header before the peer's first look at it.
         fence(Ordering::SeqCst);
-        for (link, address) in sends
+        for (link, address) in links
             .iter()
-            .zip(&ours)
+            .zip(&mut addresses)
             .filter(|(link, _)| self.is_near(link))
         {
-            // SAFETY: the address outlives the wait below.
+            let (envelope, start) = (comm.envelope(link.peer, tag), address.as_mut_ptr().cast());
+            // SAFETY: the address is left alone until the wait below has returned.
             unsafe {
-                comm.envelope(link.peer, tag).send(
-                    address.as_ptr().cast(),
-                    size_of::<Address>(),
-                    &mut requests,
-                )
-            }
-        }
-        for (link, address) in receives
-            .iter()
-            .zip(&mut theirs)
-            .filter(|(link, _)| self.is_near(link))
-        {
-            // SAFETY: as above.
-            unsafe {
-                comm.envelope(link.peer, tag).receive(
-                    address.as_mut_ptr().cast(),
-                    size_of::<Address>(),
-                    &mut requests,
-                )
+                if rank < link.peer {
+                    envelope.send(start, size_of::<Address>(), &mut requests);
+                } else {
+                    envelope.receive(start, size_of::<Address>(), &mut requests);
+                }
             }
         }
         self.job
             .wait(&"its neighbours to make a plan", || all_done(&mut requests));
         fence(Ordering::SeqCst);
-        [
-            sends
-                .iter()
-                .zip(ours)
-                .map(|(link, address)| self.lane(comm.rank(), address, link.bytes))
-                .collect(),
-            receives
-                .iter()
-                .zip(theirs)
-                .map(|(link, address)| self.lane(link.peer, address, link.bytes))
-                .collect(),
-        ]
+        links
+            .iter()
+            .zip(addresses)
+            .map(|(link, address)| self.lane(rank, link, address))
+            .collect()
     }
 
     fn is_near(&self, link: &Link) -> bool {
@@ -160,7 +138,7 @@ impl Arena {
         })
     }
 
-    /// Collective. Finds room for the links to this node, in a new window if need be.
+    /// Collective. Finds room for the lanes that this rank owns, in a new window if need be.
     fn place(&mut self, comm: &Comm, links: &[Link]) -> Vec<Address> {
         let mut addresses = vec![NOWHERE; links.len()];
         let Some(node_size) = self.scope.as_ref().map(|scope| scope.node_ranks().len()) else {
@@ -177,8 +155,8 @@ impl Arena {
         let capacity: usize = self.segments.iter().sum();
         let (mut lacking, mut allowed) = (0, None);
         for (link, address) in links.iter().zip(&mut addresses) {
-            let bytes = lane::footprint(link.bytes);
-            if self.is_near(link) {
+            let bytes = lane::footprint(link);
+            if self.is_near(link) && rank < link.peer {
                 *address = self.take(rank, bytes);
                 if *address == NOWHERE
                     && lacking + bytes
@@ -208,8 +186,8 @@ impl Arena {
             self.segments.push(len);
         }
         for (link, address) in links.iter().zip(&mut addresses) {
-            if self.is_near(link) && *address == NOWHERE {
-                *address = self.take(rank, lane::footprint(link.bytes));
+            if self.is_near(link) && rank < link.peer && *address == NOWHERE {
+                *address = self.take(rank, lane::footprint(link));
             }
         }
         addresses
@@ -252,20 +230,16 @@ impl Arena {
         segment.as_ptr().as_ptr().wrapping_add(offset)
     }
 
-    fn lane(&self, owner: usize, address: Address, bytes: usize) -> Option<Lane<Lease>> {
+    fn lane(&self, rank: usize, link: &Link, address: Address) -> Option<Lane<Lease>> {
         (address != NOWHERE).then(|| {
-            let start = self.locate(owner, address, lane::footprint(bytes));
-            // SAFETY: segments and footprints are multiples of a cache line. The sender has zeroed
-            // the header, and gave this address to one peer, for a link of the same size.
-            unsafe {
-                Lane::new(
-                    Lease {
-                        job: Rc::clone(&self.job),
-                        start,
-                    },
-                    bytes,
-                )
-            }
+            let start = self.locate(rank.min(link.peer), address, lane::footprint(link));
+            let lease = Lease {
+                job: Rc::clone(&self.job),
+                start,
+            };
+            // SAFETY: segments and footprints are multiples of a cache line. The owner has zeroed
+            // the header, and gave this address to one peer, for a link of the same capacity.
+            unsafe { Lane::new(lease, rank, link) }
         })
     }
 

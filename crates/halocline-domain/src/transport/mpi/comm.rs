@@ -21,23 +21,27 @@ pub(super) struct Comm {
     mixed: Cell<Option<MPI_Op>>,
 }
 
-/// Combines records of two header words (how many sums, how many words) and the words.
-/// A record is one element of its datatype, so MPI never cuts it up.
+/// Combines records of a word that says how many words are sums, and then the words. A record is
+/// one element of its datatype, so MPI never cuts it up.
 unsafe extern "C" fn sum_then_min(
     from: *mut c_void,
     into: *mut c_void,
     count: *mut c_int,
-    _: *mut MPI_Datatype,
+    record: *mut MPI_Datatype,
 ) {
-    let (mut from, mut into) = (from.cast::<i64>(), into.cast::<i64>());
+    let mut bytes = 0;
     // SAFETY: MPI passes `count` whole records in each of two distinct, aligned buffers.
-    unsafe {
-        for _ in 0..*count {
-            let (sums, len) = (*into as usize, *into.add(1) as usize);
-            let words = slice::from_raw_parts_mut(into.add(2), len);
-            Combine::SumThenMin(sums).apply(words, slice::from_raw_parts(from.add(2), len));
-            (from, into) = (from.add(2 + len), into.add(2 + len));
-        }
+    let (from, into, len) = unsafe {
+        ffi::MPI_Type_size(*record, &mut bytes);
+        let (len, count) = (bytes as usize / 8, *count as usize);
+        (
+            slice::from_raw_parts(from.cast::<i64>(), count * len),
+            slice::from_raw_parts_mut(into.cast::<i64>(), count * len),
+            len,
+        )
+    };
+    for (from, into) in from.chunks(len).zip(into.chunks_mut(len)) {
+        Combine::SumThenMin(into[0] as usize).apply(&mut into[1..], &from[1..]);
     }
 }
 
@@ -185,11 +189,11 @@ impl Comm {
     }
 
     fn all_reduce_mixed(&self, words: &mut [i64], sums: usize) {
-        if (words.len() + 2) * 8 > self.job.message_limit {
+        if (words.len() + 1) * 8 > self.job.message_limit {
             self.all_reduce(&mut words[..sums], Combine::Sum);
             return self.all_reduce(&mut words[sums..], Combine::Min);
         }
-        let ours = [&[sums as i64, words.len() as i64], &*words].concat();
+        let ours = [&[sums as i64], &*words].concat();
         let mut all = ours.clone();
         // SAFETY: each buffer holds one record, which `sum_then_min` expects, and the wait returns
         // only when the request is done.
@@ -215,7 +219,7 @@ impl Comm {
             });
             check(ffi::MPI_Type_free(&mut record), "MPI_Type_free");
         }
-        words.copy_from_slice(&all[2..]);
+        words.copy_from_slice(&all[1..]);
     }
 
     pub(super) fn broadcast(&self, bytes: &mut [u8], root: usize) {

@@ -9,7 +9,7 @@ use mpi::ffi::{self, MPI_Comm};
 
 use super::job::{Job, Request, all_done};
 use crate::transport::buffer::Buffer;
-use crate::transport::{Inlet, Link, Outlet};
+use crate::transport::{Channel, Link};
 
 /// Where a message goes to or comes from.
 #[derive(Clone, Copy)]
@@ -71,16 +71,31 @@ impl Envelope {
     }
 }
 
+/// A buffer, which is MPI's while there are requests.
+struct Flight {
+    buffer: Buffer,
+    requests: Vec<Request>,
+}
+
+impl Flight {
+    fn new(bytes: usize, limit: usize) -> Self {
+        Self {
+            buffer: Buffer::new(bytes),
+            requests: Vec::with_capacity(bytes.div_ceil(limit)),
+        }
+    }
+}
+
 /// Messages that were still in flight when their plan was dropped. A drop must not wait.
 #[derive(Default)]
-pub(super) struct Orphans(RefCell<Vec<(Vec<Request>, Buffer)>>);
+pub(super) struct Orphans(RefCell<Vec<Flight>>);
 
 impl Orphans {
     /// Frees those that have since completed.
     pub(super) fn sweep(&self) {
         self.0
             .borrow_mut()
-            .retain_mut(|(requests, _)| !all_done(requests));
+            .retain_mut(|flight| !all_done(&mut flight.requests));
     }
 }
 
@@ -91,57 +106,66 @@ impl Drop for Orphans {
     }
 }
 
-/// Either end of a link.
-pub(super) struct Message {
+/// A channel of MPI messages.
+pub(super) struct Messages {
     job: Rc<Job>,
     orphans: Rc<Orphans>,
     envelope: Envelope,
-    bytes: usize,
-    /// MPI's while there are requests.
-    buffer: Buffer,
-    requests: Vec<Request>,
+    capacity: usize,
+    outgoing: Flight,
+    incoming: Flight,
 }
 
-impl Message {
+impl Messages {
     pub(super) fn new(
         job: &Rc<Job>,
         orphans: &Rc<Orphans>,
         envelope: Envelope,
-        link: Link,
+        link: &Link,
     ) -> Self {
         Self {
             job: Rc::clone(job),
             orphans: Rc::clone(orphans),
             envelope,
-            bytes: link.bytes,
-            buffer: Buffer::new(link.bytes),
-            requests: Vec::with_capacity(link.bytes.div_ceil(envelope.limit)),
+            capacity: link.capacity,
+            outgoing: Flight::new(link.capacity, envelope.limit),
+            incoming: Flight::new(link.capacity, envelope.limit),
         }
-    }
-
-    fn is_idle(&mut self) -> bool {
-        self.job.assert_open();
-        all_done(&mut self.requests)
     }
 }
 
-impl Outlet for Message {
-    fn is_free(&mut self) -> bool {
-        self.is_idle()
+impl Channel for Messages {
+    fn expect(&mut self, bytes: usize) {
+        assert!(self.has_arrived() && bytes <= self.capacity);
+        let Flight { buffer, requests } = &mut self.incoming;
+        // SAFETY: no request is using the buffer. It outlives the new ones, if need be as an orphan.
+        unsafe { self.envelope.receive(buffer.start(), bytes, requests) }
     }
 
-    fn send(&mut self, fill: &mut dyn FnMut(&mut [u8])) {
-        assert!(self.is_idle());
+    fn send(&mut self, bytes: usize, fill: &mut dyn FnMut(&mut [u8])) {
+        assert!(self.is_flushed() && bytes <= self.capacity);
+        let Flight { buffer, requests } = &mut self.outgoing;
         // SAFETY: no request is using the buffer. It outlives the new ones, if need be as an orphan.
         unsafe {
-            fill(slice::from_raw_parts_mut(self.buffer.start(), self.bytes));
-            self.envelope
-                .send(self.buffer.start(), self.bytes, &mut self.requests);
+            fill(slice::from_raw_parts_mut(buffer.start(), bytes));
+            self.envelope.send(buffer.start(), bytes, requests);
         }
     }
 
+    fn has_arrived(&mut self) -> bool {
+        self.job.assert_open();
+        all_done(&mut self.incoming.requests)
+    }
+
+    fn receive(&mut self, bytes: usize, drain: &mut dyn FnMut(&[u8])) {
+        assert!(self.has_arrived() && bytes <= self.capacity);
+        // SAFETY: no request is using the buffer.
+        drain(unsafe { slice::from_raw_parts(self.incoming.buffer.start(), bytes) });
+    }
+
     fn is_flushed(&mut self) -> bool {
-        self.is_idle()
+        self.job.assert_open();
+        all_done(&mut self.outgoing.requests)
     }
 
     fn is_shared(&self) -> bool {
@@ -149,35 +173,15 @@ impl Outlet for Message {
     }
 }
 
-impl Inlet for Message {
-    fn expect(&mut self) {
-        assert!(self.is_idle());
-        // SAFETY: no request is using the buffer. It outlives the new ones, if need be as an orphan.
-        unsafe {
-            self.envelope
-                .receive(self.buffer.start(), self.bytes, &mut self.requests)
-        }
-    }
-
-    fn has_arrived(&mut self) -> bool {
-        self.is_idle()
-    }
-
-    fn receive(&mut self, drain: &mut dyn FnMut(&[u8])) {
-        assert!(self.is_idle());
-        // SAFETY: no request is using the buffer.
-        drain(unsafe { slice::from_raw_parts(self.buffer.start(), self.bytes) });
-    }
-}
-
-impl Drop for Message {
+impl Drop for Messages {
     fn drop(&mut self) {
-        if !self.requests.is_empty() {
-            let buffer = std::mem::replace(&mut self.buffer, Buffer::new(0));
-            self.orphans
-                .0
-                .borrow_mut()
-                .push((std::mem::take(&mut self.requests), buffer));
+        for flight in [&mut self.outgoing, &mut self.incoming] {
+            if !flight.requests.is_empty() {
+                self.orphans
+                    .0
+                    .borrow_mut()
+                    .push(std::mem::replace(flight, Flight::new(0, 1)));
+            }
         }
     }
 }

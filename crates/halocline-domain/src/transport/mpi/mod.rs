@@ -19,9 +19,9 @@ use self::arena::Arena;
 use self::comm::Comm;
 use self::job::all_done;
 pub(crate) use self::job::{Job, abort};
-use self::messages::{Message, Orphans};
+use self::messages::{Messages, Orphans};
 pub(crate) use self::scope::{Scope, Verdict};
-use super::{COLLECTIVE_TAG, Combine, Ends, Link, Place, Transport};
+use super::{COLLECTIVE_TAG, Channel, Combine, Link, Place, Transport};
 use crate::Result;
 
 /// Plans take the tags from here to 32767, the least upper bound that MPI allows, in turn.
@@ -194,7 +194,7 @@ impl Transport for Processes {
         Ok(Rc::new(group))
     }
 
-    fn connect(&self, sends: &[Link], receives: &[Link]) -> Result<Ends> {
+    fn connect(&self, links: &[Link]) -> Result<Vec<Box<dyn Channel>>> {
         let Resources {
             private,
             node,
@@ -203,35 +203,29 @@ impl Transport for Processes {
             ..
         } = &*self.resources;
         if private.size() == 1 {
-            return Ok(Ends::default());
+            return Ok(Vec::new());
         }
         let tag = FIRST_PLAN_TAG + self.plans.replace((self.plans.get() + 1) % PLAN_TAGS);
         orphans.sweep();
         let mut arena = arena.borrow_mut();
         let arena = arena.get_or_insert_with(|| Arena::open(&self.job, private, node));
-        let [outlets, inlets] = arena.connect(private, tag, sends, receives);
-        let message = |link: &Link| {
-            Box::new(Message::new(
-                &self.job,
-                orphans,
-                private.envelope(link.peer, tag),
-                *link,
-            ))
+        let channel = |(lane, link): (Option<_>, &Link)| -> Box<dyn Channel> {
+            match lane {
+                Some(lane) => Box::new(lane),
+                None => Box::new(Messages::new(
+                    &self.job,
+                    orphans,
+                    private.envelope(link.peer, tag),
+                    link,
+                )),
+            }
         };
-        let mut ends = Ends::default();
-        for (lane, link) in outlets.into_iter().zip(sends) {
-            ends.outlets.push(match lane {
-                Some(lane) => Box::new(lane),
-                None => message(link),
-            });
-        }
-        for (lane, link) in inlets.into_iter().zip(receives) {
-            ends.inlets.push(match lane {
-                Some(lane) => Box::new(lane),
-                None => message(link),
-            });
-        }
-        Ok(ends)
+        Ok(arena
+            .connect(private, tag, links)
+            .into_iter()
+            .zip(links)
+            .map(channel)
+            .collect())
     }
 
     fn wait(&self, peer: usize, what: &dyn Display, ready: &mut dyn FnMut() -> bool) -> Result<()> {
