@@ -1,4 +1,47 @@
 //! Fields, steps and a time-tiled loop on structured grids.
+//!
+//! A [`Sim`] owns fields on one global grid. A step says what each cell becomes, as an expression of
+//! the old values. From what that expression reads, the simulation works out the halos, the
+//! exchanges between ranks and the buffers, compiles it, and runs it on all cores. The result has
+//! the same bits on any number of ranks and threads.
+//!
+//! ```
+//! use halocline_codegen::laplacian;
+//! use halocline_sim::{Boundary, Error, Sim};
+//!
+//! halocline_domain::launch(|world| {
+//!     let mut sim = Sim::new(world, [64, 64])?;
+//!     let u = sim.field::<f64>("u", Boundary::Mirror);
+//!     sim.fill(u, |at| if at == [32, 32] { 1.0 } else { 0.0 })?;
+//!
+//!     let heat = sim.step("heat", |s| {
+//!         let t = s.get(u);
+//!         s.set(u, t + 0.125 * laplacian(t, 2));
+//!     });
+//!     sim.run(&heat, 10)?;
+//!     assert_eq!(sim.sum(u)?, 1.0);
+//!     Ok::<_, Error>(())
+//! })?;
+//! # Ok::<_, Error>(())
+//! ```
 
-#[allow(dead_code, unused_imports, reason = "`Sim` does not call it yet")]
+mod cells;
+mod cpu;
+mod engine;
+mod error;
 mod formats;
+mod handles;
+mod model;
+mod plan;
+mod sim;
+mod spec;
+mod stage;
+#[cfg(test)]
+mod tests;
+
+pub use engine::Counters;
+pub use error::{Error, Result};
+pub use handles::{Field, Param, Receivers, Reduction, Sources, Step};
+pub use sim::{Options, Sim, npy_shape};
+pub use spec::{Boundary, FieldSpec};
+pub use stage::Stage;

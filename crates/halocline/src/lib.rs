@@ -1,1 +1,51 @@
-//! Write a stencil once and run it on threads, MPI ranks or GPUs with the same bits.
+//! Write a stencil once, and run it on a laptop, on MPI ranks or on GPUs, with the same bits.
+//!
+//! ```
+//! use halocline::prelude::*;
+//!
+//! fn main() -> Result<(), Error> {
+//!     halocline::launch(|world| {
+//!         let n = 32;
+//!         let mut sim = Sim::new(world, [n, n, n])?; // always the global size
+//!         let u = sim.field::<f64>("u", Boundary::Value(0.0));
+//!         let rate = sim.param("rate", 0.1);
+//!         sim.fill(u, |at| if at == [n / 2; 3] { 1.0 } else { 0.0 })?;
+//!
+//!         let heat = sim.step("heat", |s| {
+//!             let t = s.get(u);
+//!             s.set(u, t + s.param(rate) * laplacian(t, 2));
+//!         });
+//!
+//!         sim.run(&heat, 10)?;
+//!         assert!((sim.sum(u)? - 1.0).abs() < 1e-14);
+//!         Ok(())
+//!     })
+//! }
+//! ```
+//!
+//! Start with [`Sim`] and [`Stage`]. This crate only re-exports the layers, each of which can be
+//! depended on alone.
+
+pub use halocline_codegen as codegen;
+pub use halocline_codegen::{Expr, difference};
+pub use halocline_domain as domain;
+#[cfg(feature = "mpi")]
+pub use halocline_domain::mpi;
+pub use halocline_domain::{World, launch, ndarray};
+pub use halocline_jit as jit;
+#[cfg(feature = "mpi")]
+pub use halocline_rma as rma;
+pub use halocline_sim as sim;
+pub use halocline_sim::{Error, Sim, Stage};
+pub use halocline_tensor as tensor;
+
+/// What most programs need.
+pub mod prelude {
+    pub use halocline_codegen::difference::{
+        backward_derivative, backward_mean, derivative, forward_derivative, forward_mean,
+        laplacian, second_derivative,
+    };
+    pub use halocline_codegen::{Expr, Float};
+    pub use halocline_domain::World;
+    pub use halocline_sim::{Boundary, Error, Field, FieldSpec, Options, Param, Sim, Stage, Step};
+}

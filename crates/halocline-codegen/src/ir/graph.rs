@@ -1,6 +1,7 @@
 //! The interned node graph, and the walks that all passes share.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{Hash, Hasher};
 
 use super::{Id, Node};
 use crate::Type;
@@ -10,6 +11,12 @@ use crate::Type;
 pub(crate) struct Graph {
     nodes: Vec<(Node, Type)>,
     ids: HashMap<(Node, Type), Id>,
+}
+
+impl Hash for Graph {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.nodes.hash(state);
+    }
 }
 
 impl Graph {

@@ -1,7 +1,7 @@
 //! The cells of an array that one update reads.
 
 /// The offsets at which an array is read, on three axes padded at the front.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Footprint {
     offsets: Vec<[i32; 3]>,
 }

@@ -18,7 +18,7 @@ use crate::{Error, Type};
 ///
 /// What a stencil reports has three axes. One with fewer is padded at the front, so the last axis is
 /// always axis 2.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Stencil {
     name: String,
     axes: usize,
@@ -31,7 +31,7 @@ pub struct Stencil {
 }
 
 /// An array argument of a [`Stencil`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ArrayInfo {
     name: String,
     ty: Type,
@@ -41,7 +41,7 @@ pub struct ArrayInfo {
 }
 
 /// A scalar argument of a [`Stencil`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ScalarInfo {
     name: String,
     ty: Type,

@@ -11,6 +11,15 @@ pub(crate) struct FileError {
     cause: Cause,
 }
 
+impl From<FileError> for crate::Error {
+    fn from(error: FileError) -> Self {
+        Self::File {
+            path: error.path,
+            problem: error.cause.to_string(),
+        }
+    }
+}
+
 /// Runs `work`, and puts the name of the file on its error.
 pub(super) fn naming<T>(
     path: &Path,

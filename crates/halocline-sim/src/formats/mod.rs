@@ -4,6 +4,3 @@ mod error;
 pub(crate) mod npy;
 pub(crate) mod png;
 mod replace;
-
-pub(crate) use self::error::FileError;
-pub(crate) use self::replace::Staged;

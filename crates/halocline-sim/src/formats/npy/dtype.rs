@@ -163,14 +163,11 @@ pub(crate) enum Value {
 impl Value {
     /// The value as an integer of type `I`, if it is exactly one.
     #[inline]
-    fn whole<I: TryFrom<i64>>(self) -> Option<I> {
-        let of_float = |float: f64| {
-            let in_range = (i64::MIN as f64..-(i64::MIN as f64)).contains(&float);
-            (in_range && float as i64 as f64 == float).then_some(float as i64)
-        };
+    fn whole<I: TryFrom<i128>>(self) -> Option<I> {
+        let of_float = |float: f64| (float as i128 as f64 == float).then_some(float as i128);
         let wide = match self {
-            Self::Signed(value) => value,
-            Self::Unsigned(value) => i64::try_from(value).ok()?,
+            Self::Signed(value) => value.into(),
+            Self::Unsigned(value) => value.into(),
             Self::Single(value) => of_float(value.into())?,
             Self::Double(value) => of_float(value)?,
         };
@@ -251,7 +248,7 @@ macro_rules! integers {
     )*};
 }
 
-integers!(u8: U8, i32: I32, i64: I64);
+integers!(u8: U8, i32: I32, u32: U32, i64: I64, u64: U64);
 
 /// The element type of masks: a byte that is 0 or 1, saved as NumPy's `bool`.
 #[derive(Debug)]

@@ -51,6 +51,7 @@ impl NpyReader {
     }
 
     /// Whether the file's element type is the one that `T` is saved as.
+    #[cfg(test)]
     pub(crate) fn holds<T: Stored>(&self) -> bool {
         self.header.dtype == T::DTYPE
     }

@@ -1,0 +1,188 @@
+//! The CPU back end: compiled C over boxes, on a pool of threads.
+
+mod caches;
+mod pass;
+mod phase;
+mod view;
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+pub(crate) use caches::machine;
+use halocline_codegen::Value;
+use halocline_jit::{Jit, Kernel, Pool};
+use halocline_tensor::Host;
+use phase::Terms;
+use view::View;
+
+use crate::Result;
+use crate::cells::{Cells, Index};
+use crate::engine::{Backend, Buffer, Store, Total, Work};
+use crate::plan::{Argument, Block, Images, KernelPlan, StagePlan, StepPlan};
+
+/// Copies of fewer cells than this stay on the calling thread.
+const SHARED_COPY: u64 = 16_384;
+
+#[derive(Debug)]
+pub(crate) struct Cpu {
+    pool: Pool,
+    jit: Jit,
+    flush_subnormals: bool,
+    /// By step, stage and whether it reduces.
+    kernels: HashMap<(usize, usize, bool), Vec<Kernel>>,
+}
+
+impl Cpu {
+    pub(crate) fn new(pool: Pool, jit: Jit, flush_subnormals: bool) -> Self {
+        Self {
+            pool,
+            jit,
+            flush_subnormals,
+            kernels: HashMap::new(),
+        }
+    }
+
+    fn kernels(&self, stage: &StagePlan) -> &[Kernel] {
+        &self.kernels[&(stage.step, stage.number, stage.reduces)]
+    }
+
+    /// Runs `job` on parts of `cells`, on all threads if it touches `work` cells or more.
+    fn share(&self, cells: &Cells, work: u64, job: impl Fn(&Cells) + Sync) {
+        if work < SHARED_COPY {
+            job(cells);
+        } else {
+            let threads = self.pool.threads();
+            self.pool.run(&|thread| job(&cells.slab(thread, threads)));
+        }
+    }
+
+    /// Copies `cells` of one view to another.
+    ///
+    /// # Safety
+    /// Both must be live and used by nothing else, and the two boxes must not overlap.
+    unsafe fn transfer(&self, from: &View, to: &View, cells: &Cells) {
+        // SAFETY: the parts are disjoint, and the caller answers for the rest.
+        self.share(cells, cells.count(), |part| unsafe {
+            to.copy_from(from, part)
+        });
+    }
+}
+
+impl Backend for Cpu {
+    fn describe(&self) -> String {
+        format!("cpu, threads: {}", self.pool.threads())
+    }
+
+    fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    fn prepare(&mut self, plan: &StepPlan, block: &Block, store: &mut Store) -> Result<()> {
+        let strides = |kernel: &KernelPlan| -> Vec<Index> {
+            let of = |argument: &Argument| match *argument {
+                Argument::Buffer(slot) => store[slot].geometry.strides,
+                Argument::Terms(_) => Terms::new(block).strides(),
+            };
+            kernel.arrays.iter().map(of).collect()
+        };
+        let kernels = plan.all_stages().flat_map(|stage| &stage.kernels);
+        let jobs: Vec<_> = kernels
+            .map(|kernel| (&kernel.stencil, strides(kernel)))
+            .collect();
+        let (next, compiled) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+        self.pool.run(&|_| {
+            let take =
+                || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&job| job < jobs.len());
+            for job in std::iter::from_fn(take) {
+                let kernel = self.jit.compile_with_strides(jobs[job].0, &jobs[job].1);
+                compiled
+                    .lock()
+                    .expect("no thread panics with the lock")
+                    .push((job, kernel));
+            }
+        });
+        let mut compiled = compiled
+            .into_inner()
+            .expect("no thread panics with the lock");
+        compiled.sort_by_key(|&(job, _)| job);
+        let mut compiled = compiled.into_iter().map(|(_, kernel)| kernel);
+        for stage in plan.all_stages() {
+            let kernels = compiled
+                .by_ref()
+                .take(stage.kernels.len())
+                .collect::<Result<_, _>>()?;
+            self.kernels
+                .insert((stage.step, stage.number, stage.reduces), kernels);
+        }
+        plan.slots()
+            .into_iter()
+            .try_for_each(|slot| Ok(store[slot].tensor.prefetch(&Host)?))
+    }
+
+    fn source(&self, plan: &StepPlan) -> Vec<String> {
+        let kernels = plan.all_stages().flat_map(|stage| self.kernels(stage));
+        kernels.map(|kernel| kernel.source().to_owned()).collect()
+    }
+
+    fn fill(&mut self, buffer: &mut Buffer, fills: &[(Cells, Value)]) -> Result<()> {
+        let (view, all) = (View::of(buffer)?, buffer.geometry.cells);
+        // This may be the first touch of the memory, so each thread takes the part it will compute.
+        self.share(
+            &all,
+            fills.iter().map(|(cells, _)| cells.count()).sum(),
+            |part| {
+                for (cells, value) in fills {
+                    // SAFETY: the buffer is borrowed exclusively, and the parts are disjoint.
+                    unsafe { view.fill(&cells.intersect(part), *value) };
+                }
+            },
+        );
+        Ok(())
+    }
+
+    fn mirror(&mut self, buffer: &mut Buffer, images: &Images, sources: &Cells) -> Result<()> {
+        if !images.is_empty() && !sources.is_empty() {
+            let view = View::of(buffer)?;
+            let face = |axis: usize| sources.count() / sources.len(axis) as u64;
+            // An image on the last axis costs a cache line.
+            let work = (0..3)
+                .map(|axis| face(axis) * images.0[axis].len() as u64 * [1, 1, 8][axis])
+                .sum();
+            // SAFETY: the buffer is borrowed exclusively. Images are ghosts and sources are not,
+            // and each ghost has one source, so disjoint parts write disjoint cells.
+            self.share(sources, work, |part| unsafe { view.mirror(images, part) });
+        }
+        Ok(())
+    }
+
+    fn copy(&mut self, buffer: &mut Buffer, cells: &Cells, to: Index) -> Result<()> {
+        let view = View::of(buffer)?;
+        // SAFETY: the buffer is borrowed exclusively, and the boxes do not overlap.
+        unsafe { self.transfer(&view, &view.renumbered(to, cells.lo), cells) };
+        Ok(())
+    }
+
+    fn pack(&mut self, buffer: &mut Buffer, cells: &Cells, bytes: &mut [u8]) -> Result<()> {
+        let packed = View::packed(bytes, buffer.ty, cells);
+        // SAFETY: both are borrowed exclusively.
+        unsafe { self.transfer(&View::of(buffer)?, &packed, cells) };
+        Ok(())
+    }
+
+    fn unpack(&mut self, buffer: &mut Buffer, cells: &Cells, bytes: &[u8]) -> Result<()> {
+        let packed = View::packed(std::ptr::from_ref(bytes).cast_mut(), buffer.ty, cells);
+        // SAFETY: the buffer is borrowed exclusively, and `bytes` is only read.
+        unsafe { self.transfer(&packed, &View::of(buffer)?, cells) };
+        Ok(())
+    }
+
+    fn compute(
+        &mut self,
+        work: &Work<'_>,
+        store: &mut Store,
+        totals: &mut [(usize, Total)],
+    ) -> Result<()> {
+        pass::run(self, work, store, totals)
+    }
+}

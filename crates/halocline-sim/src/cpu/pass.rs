@@ -1,0 +1,88 @@
+//! Runs the waves of a schedule on the threads.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use halocline_jit::wait_until;
+
+use super::Cpu;
+use super::phase::{Bound, Partials};
+use super::view::View;
+use crate::Result;
+use crate::engine::{Store, Total, Work};
+
+pub(super) fn run(
+    cpu: &Cpu,
+    work: &Work<'_>,
+    store: &mut Store,
+    totals: &mut [(usize, Total)],
+) -> Result<()> {
+    let (pass, schedule) = (work.pass, work.schedule);
+    if work.block.own.is_empty() {
+        return Ok(());
+    }
+    let views = pass
+        .slots
+        .iter()
+        .map(|&slot| Ok((slot, View::of(&mut store[slot])?)));
+    let views = views.collect::<Result<BTreeMap<_, _>>>()?;
+    let mut rows = HashMap::new();
+    let phases = pass.phases.iter().map(|phase| {
+        Bound::new(
+            work,
+            phase,
+            cpu.kernels(&phase.stage),
+            &views,
+            &mut rows,
+            cpu.flush_subnormals,
+        )
+    });
+    let phases = phases.collect::<Result<Vec<_>>>()?;
+
+    let tasks: usize = schedule.waves.iter().map(Vec::len).sum();
+    let claimed: Vec<AtomicBool> = (0..tasks).map(|_| AtomicBool::new(false)).collect();
+    let (finished, totals) = (AtomicUsize::new(0), Mutex::new(totals));
+    let threads = if tasks > 1 { cpu.pool.threads() } else { 1 };
+    let job = |thread: usize| {
+        // Only a pass of one phase has reductions.
+        let mut partials = Partials::new(&pass.phases[0]);
+        let mut earlier = 0;
+        for wave in &schedule.waves {
+            wait_until(|| finished.load(Ordering::Acquire) >= earlier);
+            // A thread starts with the same tasks each time, whose cells it may still have in
+            // cache, and then takes those that others have not reached.
+            let first = thread * wave.len() / threads;
+            for task in (first..wave.len()).chain(0..first) {
+                if claimed[earlier + task].swap(true, Ordering::Relaxed) {
+                    continue;
+                }
+                for only in work.only {
+                    // SAFETY: `store` is borrowed exclusively. The tasks of a wave touch nothing
+                    // that another of them writes, and all earlier waves have finished.
+                    let run = |phase: usize, cells: &_| unsafe {
+                        phases[phase].run(cells, &mut partials)
+                    };
+                    schedule.walk(pass, &wave[task], only, run);
+                }
+                finished.fetch_add(1, Ordering::Release);
+            }
+            earlier += wave.len();
+        }
+        for ((partial, _), (reduction, _)) in
+            partials.0.iter().zip(&pass.phases[0].stage.info.reductions)
+        {
+            let mut totals = totals.lock().expect("no thread panics with the lock");
+            totals
+                .iter_mut()
+                .filter(|(own, _)| own == reduction)
+                .for_each(|(_, total)| total.merge(partial));
+        }
+    };
+    if threads > 1 {
+        cpu.pool.run(&job)
+    } else {
+        job(0)
+    }
+    Ok(())
+}

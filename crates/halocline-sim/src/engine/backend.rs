@@ -1,0 +1,77 @@
+//! What a device must do for the engine.
+
+use std::collections::HashMap;
+
+use halocline_codegen::Value;
+use halocline_jit::Pool;
+
+use super::{Buffer, Node, Sorted, Store, Total, Traces};
+use crate::Result;
+use crate::cells::{Cells, Index};
+use crate::model::Model;
+use crate::plan::{Block, Images, Pass, Phase, Scalar, Schedule, StepPlan};
+
+/// Operations take effect in the order of the calls.
+pub(crate) trait Backend: std::fmt::Debug {
+    /// The device in a few words.
+    fn describe(&self) -> String;
+
+    /// The host's threads.
+    fn pool(&self) -> &Pool;
+
+    /// Compiles the kernels of `plan` for its buffers, which are laid out, and gives those memory.
+    fn prepare(&mut self, plan: &StepPlan, block: &Block, store: &mut Store) -> Result<()>;
+
+    /// The source of each kernel of a prepared plan.
+    fn source(&self, plan: &StepPlan) -> Vec<String>;
+
+    /// Sets each box to its value.
+    fn fill(&mut self, buffer: &mut Buffer, fills: &[(Cells, Value)]) -> Result<()>;
+
+    /// Writes the images of the real cells `sources`.
+    fn mirror(&mut self, buffer: &mut Buffer, images: &Images, sources: &Cells) -> Result<()>;
+
+    /// Copies `cells` to the box of the same shape that starts at `to`, and does not overlap it.
+    fn copy(&mut self, buffer: &mut Buffer, cells: &Cells, to: Index) -> Result<()>;
+
+    /// Copies `cells` into `bytes`, last axis fastest.
+    fn pack(&mut self, buffer: &mut Buffer, cells: &Cells, bytes: &mut [u8]) -> Result<()>;
+
+    /// The reverse of [`pack`](Self::pack).
+    fn unpack(&mut self, buffer: &mut Buffer, cells: &Cells, bytes: &[u8]) -> Result<()>;
+
+    /// Runs the phases of a pass. In each box a phase records, runs its kernels, injects, and
+    /// writes its images. The terms of reductions go to `totals`, by reduction.
+    fn compute(
+        &mut self,
+        work: &Work<'_>,
+        store: &mut Store,
+        totals: &mut [(usize, Total)],
+    ) -> Result<()>;
+}
+
+/// A pass, with all that differs from one time to the next.
+#[derive(Debug)]
+pub(crate) struct Work<'a> {
+    pub(crate) model: &'a Model,
+    pub(crate) block: &'a Block,
+    pub(crate) pass: &'a Pass,
+    pub(crate) schedule: &'a Schedule,
+    /// Disjoint boxes outside which nothing is done. Only a pass of one phase is ever cut short.
+    pub(crate) only: &'a [Cells],
+    /// The number of the first step.
+    pub(crate) step_number: u64,
+    /// By stage, then by injection.
+    pub(crate) nodes: &'a [Vec<Sorted<Node>>],
+    /// By receivers. Each recording of the pass takes the next row after those in use.
+    pub(crate) traces: &'a HashMap<usize, Traces>,
+}
+
+impl Work<'_> {
+    pub(crate) fn scalar(&self, phase: &Phase, scalar: Scalar) -> Value {
+        match scalar {
+            Scalar::Param(param) => self.model.params[param],
+            Scalar::StepNumber => (self.step_number.wrapping_add(phase.step) as i64).into(),
+        }
+    }
+}

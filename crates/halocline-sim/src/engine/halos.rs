@@ -1,0 +1,216 @@
+//! Brings the ghosts that a pass needs up to date, and no others.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::ops::Range;
+use std::time::Instant;
+
+use halocline_domain::{Decomposition, Dim, ExchangePlan, Halo, Layout, Stencil, World};
+
+use super::Engine;
+use crate::Result;
+use crate::cells::{Cells, Index};
+use crate::model::Model;
+use crate::plan::{Ghosts, Images, Pass, Slot, constants};
+
+/// One field's part in an exchange.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Wanted {
+    field: usize,
+    ghosts: Ghosts,
+    periodic: [bool; 3],
+}
+
+/// The exchange plans made so far.
+#[derive(Debug)]
+pub(super) struct Halos {
+    grid: Decomposition,
+    plans: HashMap<Vec<Wanted>, ExchangePlan>,
+}
+
+/// A refresh that has started.
+#[derive(Debug, Default)]
+pub(super) struct Refresh {
+    /// The buffers in the exchange, with the images to write of what arrives.
+    arriving: Vec<(Slot, Images)>,
+    wanted: Vec<Wanted>,
+}
+
+impl Refresh {
+    pub(super) fn exchanges(&self) -> bool {
+        !self.wanted.is_empty()
+    }
+}
+
+impl Halos {
+    pub(super) fn new(grid: Decomposition) -> Self {
+        Self {
+            grid,
+            plans: HashMap::new(),
+        }
+    }
+
+    pub(super) fn grid(&self) -> &Decomposition {
+        &self.grid
+    }
+
+    /// Collective the first time.
+    fn plan(
+        &mut self,
+        world: &World,
+        model: &Model,
+        wanted: &[Wanted],
+    ) -> Result<&mut ExchangePlan> {
+        Ok(match self.plans.entry(wanted.to_vec()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let halos: Vec<Halo> = wanted.iter().map(|wanted| wanted.halo(model)).collect();
+                new.insert(ExchangePlan::new(world, &self.grid, &halos)?)
+            }
+        })
+    }
+}
+
+impl Wanted {
+    fn halo(&self, model: &Model) -> Halo {
+        let field = &model.fields[self.field];
+        let dims = (0..3).filter(|&axis| field.axes[axis]).map(|axis| {
+            let on = if field.overhangs(axis) {
+                Dim::faces
+            } else {
+                Dim::cells
+            };
+            let (low, high) = (
+                self.ghosts.low[axis] as usize,
+                self.ghosts.high[axis] as usize,
+            );
+            on(axis - model.first_axis())
+                .halo_sides(low, high)
+                .periodic(self.periodic[axis])
+        });
+        let stencil = if self.ghosts.corners {
+            Stencil::Box
+        } else {
+            Stencil::Star
+        };
+        let layout = Layout::new(model.fields.name(self.field), dims);
+        Halo::with_element_size(&layout, field.ty.size()).stencil(stencil)
+    }
+
+    /// The global cells of a box in the exchange's local indices.
+    fn cells(&self, model: &Model, own: Index, region: &[Range<usize>]) -> Cells {
+        let axes = (0..3).filter(|&axis| model.fields[self.field].axes[axis]);
+        axes.zip(region)
+            .fold(Cells::of_shape([1; 3]), |cells, (axis, range)| {
+                let first = own[axis] - self.ghosts.low[axis];
+                cells.with_range(axis, first + range.start as i64..first + range.end as i64)
+            })
+    }
+}
+
+impl Engine {
+    /// Writes the ghosts that depend on this rank's cells alone, and sends what others need.
+    pub(super) fn start_refresh(&mut self, model: &Model, pass: &Pass) -> Result<Refresh> {
+        let began = Instant::now();
+        let mut refresh = Refresh::default();
+        let unsplit = self.block.split.map(|split| !split);
+        for (&slot, &periodic) in &pass.periodic {
+            let (field, buffer) = (&model.fields[slot.field()], &mut self.store[slot]);
+            if buffer.periodic != Some(periodic) {
+                self.backend
+                    .fill(buffer, &constants(field, &buffer.geometry.cells, periodic))?;
+                buffer.periodic = Some(periodic);
+                buffer.forget_ghosts();
+            }
+            let Some(needed) = pass
+                .needs
+                .get(&slot)
+                .filter(|&needed| !buffer.fresh.covers(needed))
+            else {
+                continue;
+            };
+            // What is fresh already is taken along, so that the result is again one box or star.
+            let needed = buffer.fresh.union(needed);
+            buffer.fresh = needed;
+            let images = Images::new(field, &self.block, &needed, periodic, unsplit);
+            self.backend
+                .mirror(buffer, &images, &self.block.owned(field))?;
+            let ghosts = needed.along(self.block.split);
+            if !ghosts.is_empty() {
+                refresh.arriving.push((slot, images));
+                refresh.wanted.push(Wanted {
+                    field: slot.field(),
+                    ghosts,
+                    periodic,
+                });
+            }
+        }
+        let mirrored = Instant::now();
+        self.counters.copy_time += mirrored - began;
+        if !refresh.exchanges() {
+            return Ok(refresh);
+        }
+
+        let plan = self.halos.plan(&self.world, model, &refresh.wanted)?;
+        let cells = |array: usize, region: &[_]| {
+            refresh.wanted[array].cells(model, self.block.own.lo, region)
+        };
+        let mut done = Ok(());
+        plan.start_with(|send, bytes| {
+            let buffer = &mut self.store[refresh.arriving[send.array()].0];
+            let packed = self
+                .backend
+                .pack(buffer, &cells(send.array(), send.region()), bytes);
+            done = std::mem::replace(&mut done, Ok(())).and(packed);
+        })?;
+        done?;
+        for copy in plan.schedule().copies() {
+            let [from, to] = [copy.source(), copy.destination()].map(|r| cells(copy.array(), r));
+            self.backend.copy(
+                &mut self.store[refresh.arriving[copy.array()].0],
+                &from,
+                to.lo,
+            )?;
+        }
+        self.counters.exchanges += 1;
+        self.counters.messages += plan.schedule().messages() as u64;
+        self.counters.bytes_sent += plan.schedule().bytes() as u64;
+        self.counters.exchange_time += mirrored.elapsed();
+        Ok(refresh)
+    }
+
+    /// Waits for the other ranks' cells, and writes their images.
+    pub(super) fn finish_refresh(&mut self, model: &Model, refresh: Refresh) -> Result<()> {
+        if !refresh.exchanges() {
+            return Ok(());
+        }
+        let began = Instant::now();
+        let mut done = Ok(());
+        self.halos
+            .plan(&self.world, model, &refresh.wanted)?
+            .finish_with(|receive, bytes| {
+                let cells = refresh.wanted[receive.array()].cells(
+                    model,
+                    self.block.own.lo,
+                    receive.region(),
+                );
+                let buffer = &mut self.store[refresh.arriving[receive.array()].0];
+                let unpacked = self.backend.unpack(buffer, &cells, bytes);
+                done = std::mem::replace(&mut done, Ok(())).and(unpacked);
+            })?;
+        done?;
+        let arrived = Instant::now();
+        self.counters.exchange_time += arrived - began;
+
+        for ((slot, images), wanted) in refresh.arriving.iter().zip(&refresh.wanted) {
+            let field = &model.fields[wanted.field];
+            let held = wanted.ghosts.exchanged(field, &self.block, wanted.periodic);
+            for sources in held.without(&self.block.owned(field)) {
+                self.backend
+                    .mirror(&mut self.store[*slot], images, &sources)?;
+            }
+        }
+        self.counters.copy_time += arrived.elapsed();
+        Ok(())
+    }
+}

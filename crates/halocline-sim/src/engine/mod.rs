@@ -1,0 +1,235 @@
+//! Carries out plans: owns the buffers, knows which ghosts are stale, and drives a [`Backend`].
+
+mod backend;
+mod buffer;
+mod counters;
+mod halos;
+mod points;
+mod totals;
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::time::Instant;
+
+pub(crate) use backend::{Backend, Work};
+pub(crate) use buffer::{Buffer, Store};
+pub use counters::Counters;
+use halocline_domain::{Decomposition, World};
+use halos::Halos;
+pub(crate) use points::{Node, Sorted, Traces};
+pub(crate) use totals::Total;
+
+use crate::cells::{Cells, Index};
+use crate::model::Model;
+use crate::plan::{Block, Geometry, Machine, Pass, PassKind, Schedule, Slot, StepPlan};
+use crate::{Error, Result};
+
+#[derive(Debug)]
+pub(crate) struct Engine {
+    pub(crate) world: World,
+    pub(crate) block: Block,
+    pub(crate) machine: Machine,
+    pub(crate) backend: Box<dyn Backend>,
+    pub(crate) store: Store,
+    pub(crate) counters: Counters,
+    /// By receivers.
+    pub(crate) traces: HashMap<usize, Traces>,
+    /// By reduction: its value after the last run that computed it.
+    pub(crate) results: HashMap<usize, f64>,
+    /// By step: how often it has been taken.
+    pub(crate) taken: HashMap<usize, u64>,
+    halos: Halos,
+    /// The halo of every buffer: the widest that a declared step needs.
+    halo: Index,
+    /// How many of the model's steps `halo` allows for.
+    steps_seen: usize,
+    plans: HashMap<usize, Rc<StepPlan>>,
+    passes: HashMap<(usize, PassKind), Rc<(Pass, Schedule)>>,
+    /// The steps whose kernels and buffers are ready on all ranks.
+    prepared: HashSet<usize>,
+}
+
+impl Engine {
+    pub(crate) fn new(
+        world: &World,
+        grid: Decomposition,
+        machine: Machine,
+        backend: Box<dyn Backend>,
+    ) -> Self {
+        Self {
+            world: world.clone(),
+            block: Block::new(&grid, world.rank()),
+            machine,
+            backend,
+            store: Store::default(),
+            counters: Counters::default(),
+            traces: HashMap::new(),
+            results: HashMap::new(),
+            taken: HashMap::new(),
+            halos: Halos::new(grid),
+            halo: [0; 3],
+            steps_seen: 0,
+            plans: HashMap::new(),
+            passes: HashMap::new(),
+            prepared: HashSet::new(),
+        }
+    }
+
+    pub(crate) fn grid(&self) -> &Decomposition {
+        self.halos.grid()
+    }
+
+    /// Where the buffer in `slot` should have its cells.
+    pub(crate) fn geometry(&self, model: &Model, slot: Slot) -> Geometry {
+        Geometry::new(&model.fields[slot.field()], &self.block, self.halo, slot.0)
+    }
+
+    /// Widens the halo for the steps declared since the last call. Buffers follow when next used.
+    pub(crate) fn survey(&mut self, model: &Model) {
+        for (step, _) in model
+            .steps
+            .iter()
+            .filter(|&(step, _)| step >= self.steps_seen)
+        {
+            let Ok(plan) = StepPlan::new(model, &self.block, &self.machine, step) else {
+                continue;
+            };
+            let halo = std::array::from_fn(|axis| self.halo[axis].max(plan.halo[axis]));
+            if halo != std::mem::replace(&mut self.halo, halo) {
+                self.prepared.clear();
+            }
+            self.plans.insert(step, Rc::new(plan));
+        }
+        self.steps_seen = model.steps.len();
+    }
+
+    /// The buffer in `slot`, laid out for the declared steps.
+    pub(crate) fn fitted(&mut self, model: &Model, slot: Slot) -> Result<&mut Buffer> {
+        self.survey(model);
+        let (geometry, field) = (self.geometry(model, slot), &model.fields[slot.field()]);
+        let keep = (!slot.is_spare()).then(|| self.block.owned(field));
+        self.store.fit(slot, field.ty, geometry, keep)
+    }
+
+    /// Compiles and allocates what `step` needs. Collective.
+    pub(crate) fn prepare(&mut self, model: &Model, step: usize) -> Result<Rc<StepPlan>> {
+        self.survey(model);
+        let Some(plan) = self.plans.get(&step).cloned() else {
+            let planned = StepPlan::new(model, &self.block, &self.machine, step);
+            return Err(planned.expect_err("the survey keeps every plan that can be made"));
+        };
+        if !self.prepared.contains(&step) {
+            let fitted = plan
+                .slots()
+                .into_iter()
+                .try_for_each(|slot| self.fitted(model, slot).map(drop));
+            let ready =
+                fitted.and_then(|()| self.backend.prepare(&plan, &self.block, &mut self.store));
+            agree(&self.world, ready)?;
+            self.prepared.insert(step);
+        }
+        Ok(plan)
+    }
+
+    /// Takes `steps` steps. Collective.
+    pub(crate) fn run(&mut self, model: &Model, step: usize, steps: u64) -> Result<()> {
+        let plan = self.prepare(model, step)?;
+        let nodes = self.ready_points(model, &plan, steps)?;
+        let reductions = plan.stages.iter().flat_map(|stage| &stage.info.reductions);
+        let mut totals: Vec<_> = reductions
+            .map(|&(reduction, fold)| (reduction, Total::new(fold)))
+            .collect();
+        for kind in plan.passes(steps) {
+            let planned = || Rc::new(plan.pass(model, &self.block, kind));
+            let planned = self
+                .passes
+                .entry((step, kind))
+                .or_insert_with(planned)
+                .clone();
+            self.pass(model, step, &planned, &nodes, &mut totals)?;
+        }
+        if steps > 0 && !totals.is_empty() {
+            let (reductions, totals): (Vec<usize>, Vec<Total>) = totals.into_iter().unzip();
+            self.results.extend(
+                reductions
+                    .into_iter()
+                    .zip(Total::over_ranks(totals, &self.world)?),
+            );
+        }
+        Ok(())
+    }
+
+    fn pass(
+        &mut self,
+        model: &Model,
+        step: usize,
+        (pass, schedule): &(Pass, Schedule),
+        nodes: &[Vec<Sorted<Node>>],
+        totals: &mut [(usize, Total)],
+    ) -> Result<()> {
+        let step_number = self.taken.get(&step).copied().unwrap_or(0);
+        let mut compute = |engine: &mut Self, only: &[Cells]| {
+            let began = Instant::now();
+            let (block, traces) = (&engine.block, &engine.traces);
+            let work = Work {
+                model,
+                block,
+                pass,
+                schedule,
+                only,
+                step_number,
+                nodes,
+                traces,
+            };
+            let done = engine.backend.compute(&work, &mut engine.store, totals);
+            engine.counters.compute_time += began.elapsed();
+            done
+        };
+
+        let refresh = self.start_refresh(model, pass)?;
+        let interior = refresh
+            .exchanges()
+            .then(|| pass.interior(&self.block))
+            .flatten();
+        if let Some(interior) = interior {
+            compute(self, &[interior])?;
+            self.counters.overlapped += 1;
+        }
+        self.finish_refresh(model, refresh)?;
+        compute(
+            self,
+            &interior.map_or(vec![Cells::ALL], |interior| Cells::ALL.without(&interior)),
+        )?;
+
+        for &slot in &pass.written {
+            self.store.forget_ghosts(slot);
+        }
+        self.store.rotate(&pass.rotation);
+        for recording in pass
+            .phases
+            .iter()
+            .flat_map(|phase| &phase.stage.info.recordings)
+        {
+            self.traces
+                .get_mut(&recording.receivers)
+                .expect("made before the run")
+                .rows += 1;
+        }
+        self.taken.insert(step, step_number + pass.steps);
+        self.counters.sweeps += 1;
+        self.counters.updates += pass
+            .phases
+            .iter()
+            .map(|phase| phase.cells.count())
+            .sum::<u64>();
+        Ok(())
+    }
+}
+
+/// Turns any rank's error into one on all. Where all ranks have the same, it keeps its kind.
+pub(crate) fn agree<T>(world: &World, result: Result<T>) -> Result<T> {
+    match world.agree(result.as_ref().map(drop)) {
+        Ok(()) | Err(halocline_domain::Error::Agreed { rank: None, .. }) => result,
+        Err(error) => Err(Error::Domain(error)),
+    }
+}

@@ -1,0 +1,264 @@
+//! Sources and receivers as lists that a tile can search.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use halocline_codegen::{Interpreter, Stencil, Type, Value};
+use halocline_domain::Reduce;
+use halocline_tensor::Host;
+use ndarray::Array2;
+
+use super::{Engine, agree};
+use crate::Result;
+use crate::cells::{Cells, FAR, Index};
+use crate::model::{Injection, Model};
+use crate::plan::{Scalar, Slot, StepPlan};
+
+/// Items in the order of their cells. Those in one cell keep the order in which they came.
+#[derive(Debug)]
+pub(crate) struct Sorted<T> {
+    items: Vec<(Index, T)>,
+    hull: Cells,
+}
+
+impl<T> Sorted<T> {
+    fn new(mut items: Vec<(Index, T)>) -> Self {
+        items.sort_by_key(|&(at, _)| at);
+        let hull = Cells {
+            lo: [0, 1, 2].map(|axis| items.iter().fold(FAR, |lo, (at, _)| lo.min(at[axis]))),
+            hi: [0, 1, 2].map(|axis| items.iter().fold(-FAR, |hi, (at, _)| hi.max(at[axis] + 1))),
+        };
+        Self { items, hull }
+    }
+
+    pub(crate) fn within(&self, cells: &Cells) -> impl Iterator<Item = &(Index, T)> {
+        let cells = cells.intersect(&self.hull);
+        let planes = if cells.is_empty() {
+            0..0
+        } else {
+            cells.range(0)
+        };
+        planes.flat_map(move |i| {
+            let start = self
+                .items
+                .partition_point(|&(at, _)| at < [i, cells.lo[1], cells.lo[2]]);
+            let rows = self.items[start..]
+                .iter()
+                .take_while(move |(at, _)| at[0] == i && at[1] < cells.hi[1]);
+            rows.filter(move |(at, _)| cells.contains(*at))
+        })
+    }
+}
+
+/// A source's share in one cell, which gains `factor` times the series of `point`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Node {
+    pub(crate) point: usize,
+    pub(crate) factor: f64,
+}
+
+/// What this rank has recorded. A receiver belongs to the rank that owns its base cell.
+#[derive(Debug)]
+pub(crate) struct Traces {
+    /// Each of our receivers: its column here, and its number among all.
+    pub(crate) probes: Sorted<(usize, usize)>,
+    pub(crate) rows: usize,
+    /// The bits of `f64`s, row by row.
+    values: Vec<AtomicU64>,
+}
+
+impl Traces {
+    pub(crate) fn set(&self, row: usize, column: usize, value: f64) {
+        self.values[row * self.probes.items.len() + column]
+            .store(value.to_bits(), Ordering::Relaxed);
+    }
+
+    /// Makes room for `more` rows.
+    fn reserve(&mut self, more: u64) -> Option<()> {
+        let len = self
+            .rows
+            .checked_add(more.try_into().ok()?)?
+            .checked_mul(self.probes.items.len())?;
+        self.values
+            .try_reserve(len.saturating_sub(self.values.len()))
+            .ok()?;
+        self.values
+            .resize_with(len.max(self.values.len()), AtomicU64::default);
+        Some(())
+    }
+}
+
+impl Engine {
+    /// Makes room for the traces of `steps` steps, and lists the nodes of each injection of each
+    /// stage. Collective.
+    pub(super) fn ready_points(
+        &mut self,
+        model: &Model,
+        plan: &StepPlan,
+        steps: u64,
+    ) -> Result<Vec<Vec<Sorted<Node>>>> {
+        let recordings = || plan.stages.iter().flat_map(|stage| &stage.info.recordings);
+        if recordings().next().is_some() {
+            let reserved = recordings().try_for_each(|recording| {
+                let each_step = recordings()
+                    .filter(|other| other.receivers == recording.receivers)
+                    .count();
+                let rows = steps.saturating_mul(each_step as u64);
+                self.traces_of(model, recording.receivers)
+                    .reserve(rows)
+                    .ok_or_else(|| {
+                        model.receivers.error(
+                            recording.receivers,
+                            format!("there is no memory for {rows} more rows"),
+                        )
+                    })
+            });
+            agree(&self.world, reserved)?;
+        }
+        (plan.stages.iter())
+            .map(|stage| {
+                stage
+                    .info
+                    .injections
+                    .iter()
+                    .map(|one| self.nodes(model, one))
+                    .collect()
+            })
+            .collect()
+    }
+
+    fn traces_of(&mut self, model: &Model, receivers: usize) -> &mut Traces {
+        self.traces.entry(receivers).or_insert_with(|| {
+            let points = &model.receivers[receivers];
+            let ours =
+                (0..points.len()).filter(|&point| self.block.own.contains(points.base(point)));
+            let probes = ours
+                .enumerate()
+                .map(|(column, point)| (points.base(point), (column, point)));
+            Traces {
+                probes: Sorted::new(probes.collect()),
+                rows: 0,
+                values: Vec::new(),
+            }
+        })
+    }
+
+    /// All ranks' rows, in the order of the points. They are then forgotten. Collective.
+    pub(crate) fn take_traces(&mut self, model: &Model, receivers: usize) -> Result<Array2<f64>> {
+        let points = model.receivers[receivers].len();
+        let traces = self.traces_of(model, receivers);
+        let (rows, columns) = (traces.rows, traces.probes.items.len());
+        let mut all = vec![0u64; rows * points];
+        for (_, (column, point)) in &traces.probes.items {
+            for row in 0..rows {
+                all[row * points + point] = *traces.values[row * columns + column].get_mut();
+            }
+        }
+        self.world.all_reduce(&mut all, Reduce::Or)?;
+        self.traces_of(model, receivers).rows = 0;
+        let values = all.into_iter().map(f64::from_bits).collect();
+        Ok(Array2::from_shape_vec((rows, points), values).expect("one value a row and point"))
+    }
+
+    /// The nodes in and near the block, with their periodic images. Collective.
+    fn nodes(&mut self, model: &Model, injection: &Injection) -> Result<Sorted<Node>> {
+        let (points, field) = (
+            &model.sources[injection.sources].points,
+            &model.fields[injection.field],
+        );
+        let mut nodes = Vec::new();
+        for point in 0..points.len() {
+            let wrapped =
+                |at: Index| -> Index { [0, 1, 2].map(|axis| at[axis] % field.extent[axis]) };
+            nodes.extend(
+                points
+                    .nodes(point)
+                    .map(|(at, factor)| (wrapped(at), Node { point, factor })),
+            );
+        }
+        let scale = injection
+            .scale
+            .as_ref()
+            .expect("a finished stage has its scales");
+        let scales = self.scales(model, scale, self.block.owned(field), &nodes);
+        let mut scales = agree(&self.world, scales)?;
+        self.world.all_reduce(&mut scales, Reduce::Or)?;
+        for ((_, node), scale) in nodes.iter_mut().zip(scales) {
+            node.factor *= f64::from_bits(scale);
+        }
+
+        let near = self.store[Slot::current(injection.field)].geometry.cells;
+        for axis in model.first_axis()..3 {
+            // A walled field can be computed round a wrap too, if the rest of its step is.
+            let (n, wraps) = (model.shape[axis], !field.overhangs(axis));
+            let turns = if wraps {
+                near.lo[axis].div_euclid(n)..=near.hi[axis] / n
+            } else {
+                0..=0
+            };
+            let turned = |(mut at, node): (Index, Node), turn: i64| {
+                at[axis] += turn * n;
+                near.range(axis).contains(&at[axis]).then_some((at, node))
+            };
+            nodes = turns
+                .flat_map(|turn| nodes.iter().filter_map(move |&n| turned(n, turn)))
+                .collect();
+        }
+        Ok(Sorted::new(nodes))
+    }
+
+    /// The bits of `scale` at each of the nodes in `owned`, and 0 at the others.
+    fn scales(
+        &self,
+        model: &Model,
+        scale: &Stencil,
+        owned: Cells,
+        nodes: &[(Index, Node)],
+    ) -> Result<Vec<u64>> {
+        let param = |scalar| match scalar {
+            Scalar::Param(param) => model.params[param],
+            Scalar::StepNumber => unreachable!("the planner refuses it"),
+        };
+        let scalars: Vec<Value> = Scalar::of(model, scale).into_iter().map(param).collect();
+        let mut arrays = Vec::new();
+        for field in scale
+            .arrays()
+            .iter()
+            .filter_map(|array| model.fields.find(array.name()))
+        {
+            let buffer = &self.store[Slot::current(field)];
+            arrays.push((
+                buffer,
+                buffer.tensor.read(&Host)?,
+                self.block.owned(&model.fields[field]),
+            ));
+        }
+        let mut interpreter = Interpreter::new(scale);
+        let value = |&(at, _): &(Index, Node)| {
+            let load = |array: usize, _| {
+                let (buffer, bytes, held) = arrays[array];
+                // A field on cells has no value at the last face, and gives that of the last cell.
+                let at = [0, 1, 2].map(|axis| at[axis].clamp(held.lo[axis], held.hi[axis] - 1));
+                read(
+                    buffer.ty,
+                    &bytes[buffer.geometry.element(at) as usize * buffer.ty.size()..],
+                )
+            };
+            if owned.contains(at) {
+                interpreter.cell(at, &scalars, load)[0].bits()
+            } else {
+                0
+            }
+        };
+        Ok(nodes.iter().map(value).collect())
+    }
+}
+
+/// The value at the start of `bytes`.
+fn read(ty: Type, bytes: &[u8]) -> Value {
+    let bits = match ty.size() {
+        1 => bytes[0].into(),
+        4 => bytemuck::pod_read_unaligned::<u32>(&bytes[..4]).into(),
+        _ => bytemuck::pod_read_unaligned(&bytes[..8]),
+    };
+    Value::from_bits(ty, bits)
+}

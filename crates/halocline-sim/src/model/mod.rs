@@ -1,0 +1,182 @@
+//! What a program has declared. It is the same on every rank, and holds no field data.
+//!
+//! Declaring never fails on the spot. A bad declaration keeps its cause, which the first call that
+//! uses it returns, on every rank; everything else goes on working.
+
+mod field;
+mod points;
+mod stage;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub(crate) use field::{FieldInfo, Wall};
+use halocline_codegen::Value;
+pub(crate) use points::{Points, SourceInfo};
+pub(crate) use stage::{Assignment, Fold, Injection, Recording, StageInfo, names};
+
+use crate::Error;
+use crate::cells::Index;
+use crate::handles::Key;
+
+#[derive(Debug)]
+pub(crate) struct Model {
+    /// The number of real axes.
+    pub(crate) ndim: usize,
+    pub(crate) shape: Index,
+    pub(crate) fields: Table<FieldInfo>,
+    pub(crate) params: Table<Value>,
+    pub(crate) reductions: Table<()>,
+    pub(crate) sources: Table<SourceInfo>,
+    pub(crate) receivers: Table<Points>,
+    pub(crate) steps: Table<Vec<Arc<StageInfo>>>,
+}
+
+/// The declarations of one kind, in order.
+#[derive(Debug)]
+pub(crate) struct Table<T> {
+    sim: u64,
+    kind: &'static str,
+    entries: Vec<(String, Result<T, String>)>,
+    digest: u64,
+}
+
+impl Model {
+    pub(crate) fn new(ndim: usize, shape: Index) -> Self {
+        static SIMS: AtomicU64 = AtomicU64::new(0);
+        let sim = SIMS.fetch_add(1, Ordering::Relaxed);
+        Self {
+            ndim,
+            shape,
+            fields: Table::new(sim, "field"),
+            params: Table::new(sim, "parameter"),
+            reductions: Table::new(sim, "reduction"),
+            sources: Table::new(sim, "sources"),
+            receivers: Table::new(sim, "receivers"),
+            steps: Table::new(sim, "step"),
+        }
+    }
+
+    /// The first real axis.
+    pub(crate) fn first_axis(&self) -> usize {
+        3 - self.ndim
+    }
+
+    /// For each kind of declaration, a hash that ranks can compare.
+    pub(crate) fn digests(&self) -> [(&'static str, u64); 6] {
+        [
+            ("fields", self.fields.digest),
+            ("parameters", self.params.digest),
+            ("reductions", self.reductions.digest),
+            ("sources", self.sources.digest),
+            ("receivers", self.receivers.digest),
+            ("steps", self.steps.digest),
+        ]
+    }
+}
+
+impl<T: Hash> Table<T> {
+    fn new(sim: u64, kind: &'static str) -> Self {
+        Self {
+            sim,
+            kind,
+            entries: Vec::new(),
+            digest: 0,
+        }
+    }
+
+    pub(crate) fn declare(&mut self, name: &str, mut entry: Result<T, String>) -> Key {
+        if name.contains('\0') {
+            entry = Err("its name holds a NUL character".to_owned());
+        } else if self.find(name).is_some() {
+            entry = Err("that name is taken; give each its own".to_owned());
+        }
+        self.digest = digest((self.digest, name, &entry));
+        self.entries.push((name.to_owned(), entry));
+        Key {
+            sim: self.sim,
+            index: self.entries.len() - 1,
+        }
+    }
+}
+
+impl<T> Table<T> {
+    /// The place of a handle's entry, if it is ours and was declared well.
+    pub(crate) fn check(&self, key: Key) -> Result<usize, Error> {
+        if key.sim != self.sim {
+            return Err(Error::ForeignHandle { kind: self.kind });
+        }
+        match &self.entries[key.index].1 {
+            Ok(_) => Ok(key.index),
+            Err(problem) => Err(self.error(key.index, problem.clone())),
+        }
+    }
+
+    /// An error about entry `index`.
+    pub(crate) fn error(&self, index: usize, problem: impl Into<String>) -> Error {
+        let name = self.name(index).to_owned();
+        Error::Invalid {
+            kind: self.kind,
+            name,
+            problem: problem.into(),
+        }
+    }
+
+    /// A handle as the description of a call shows it.
+    pub(crate) fn label(&self, key: Key) -> String {
+        let name = if key.sim == self.sim {
+            self.name(key.index)
+        } else {
+            "?"
+        };
+        format!("{} `{name}`", self.kind)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub(crate) fn name(&self, index: usize) -> &str {
+        &self.entries[index].0
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Option<usize> {
+        self.iter()
+            .map(|(index, _)| index)
+            .find(|&index| self.name(index) == name)
+    }
+
+    /// The entries that were declared well.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &T)> {
+        let entries = self.entries.iter().enumerate();
+        entries.filter_map(|(index, (_, entry))| Some((index, entry.as_ref().ok()?)))
+    }
+}
+
+impl<T> std::ops::Index<usize> for Table<T> {
+    type Output = T;
+
+    fn index(&self, index: usize) -> &T {
+        self.entries[index]
+            .1
+            .as_ref()
+            .expect("handles are checked before use")
+    }
+}
+
+impl<T> std::ops::IndexMut<usize> for Table<T> {
+    fn index_mut(&mut self, index: usize) -> &mut T {
+        self.entries[index]
+            .1
+            .as_mut()
+            .expect("handles are checked before use")
+    }
+}
+
+/// A hash that is the same in every process of one program.
+pub(crate) fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}

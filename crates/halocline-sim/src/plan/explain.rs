@@ -1,0 +1,197 @@
+//! A step's plan as text.
+
+use std::fmt::Write;
+
+use super::{Block, Ghosts, Pass, PassKind, Schedule, Slot, StagePlan, StepPlan, Tiling};
+use crate::cells::{Index, show};
+use crate::model::Model;
+
+pub(crate) fn explain(model: &Model, block: &Block, plan: &StepPlan) -> String {
+    let mut text = Text {
+        model,
+        block,
+        lines: String::new(),
+    };
+    let slots = plan.slots();
+    text.line(0, "buffers".to_owned());
+    for slot in slots.iter().filter(|slot| !slot.is_spare()) {
+        let second = if slots.contains(&Slot::spare(slot.field())) {
+            ", with a second buffer"
+        } else {
+            ""
+        };
+        text.line(
+            1,
+            format!(
+                "{}: {}{second}",
+                text.name(*slot),
+                model.fields[slot.field()].ty
+            ),
+        );
+    }
+    text.line(1, format!("halo: {}", text.sizes(plan.halo)));
+    for stage in plan.last_stages.as_ref().unwrap_or(&plan.stages) {
+        text.stage(stage);
+    }
+    match &plan.skewed {
+        Ok(tiling) => {
+            text.line(
+                0,
+                format!("tiled in time: up to {} steps a pass", tiling.depth),
+            );
+            text.pass(
+                &plan.pass(model, block, PassKind::Skewed(tiling.depth)),
+                tiling,
+            );
+            if plan.last_stages.is_some() {
+                text.line(
+                    1,
+                    "the last step of a run has reductions, and goes stage by stage".to_owned(),
+                );
+            }
+        }
+        Err(reason) => {
+            text.line(0, format!("not tiled in time: {reason}"));
+            for stage in 0..plan.stages.len() {
+                text.line(
+                    0,
+                    format!("pass for stage `{}`", plan.stages[stage].info.name),
+                );
+                text.pass(
+                    &plan.pass(model, block, PassKind::Plain { stage, last: true }),
+                    &plan.plain,
+                );
+            }
+        }
+    }
+    text.lines
+}
+
+struct Text<'a> {
+    model: &'a Model,
+    block: &'a Block,
+    lines: String,
+}
+
+impl Text<'_> {
+    fn line(&mut self, depth: usize, line: String) {
+        writeln!(self.lines, "{:1$}{line}", "", 2 * depth).expect("a string takes any text");
+    }
+
+    fn name(&self, slot: Slot) -> &str {
+        self.model.fields.name(slot.field())
+    }
+
+    fn sizes(&self, sizes: Index) -> String {
+        show(&sizes[self.model.first_axis()..])
+    }
+
+    fn depths(&self, ghosts: &Ghosts) -> String {
+        let axes = self.model.first_axis()..3;
+        let sides: Vec<_> = axes
+            .map(|x| format!("-{}/+{}", ghosts.low[x], ghosts.high[x]))
+            .collect();
+        format!(
+            "{}, {}",
+            sides.join(" "),
+            if ghosts.corners { "box" } else { "star" }
+        )
+    }
+
+    fn stage(&mut self, stage: &StagePlan) {
+        let operations = stage
+            .kernels
+            .iter()
+            .map(|kernel| kernel.stencil.operations())
+            .max();
+        let (name, kernels) = (&stage.info.name, stage.kernels.len());
+        let operations = operations.unwrap_or(0);
+        self.line(
+            0,
+            format!("stage `{name}`: {operations} operations a cell, kernels: {kernels}"),
+        );
+        for (&field, ghosts) in &stage.reads {
+            let place = if ghosts.is_empty() {
+                "the cell".to_owned()
+            } else {
+                self.depths(ghosts)
+            };
+            self.line(
+                1,
+                format!("reads {} at {place}", self.model.fields.name(field)),
+            );
+        }
+        for (&field, &target) in &stage.targets {
+            let place = match (target.is_spare(), target.field() == field) {
+                (true, _) => "to its second buffer".to_owned(),
+                (false, true) => "in place".to_owned(),
+                (false, false) => format!("over {}", self.name(target)),
+            };
+            self.line(
+                1,
+                format!("writes {} {place}", self.model.fields.name(field)),
+            );
+        }
+        for &(to, from) in &stage.rotation {
+            if !to.is_spare() && !stage.targets.contains_key(&to.field()) {
+                self.line(
+                    1,
+                    format!("{} takes the buffer of {}", self.name(to), self.name(from)),
+                );
+            }
+        }
+        for (reduction, fold) in &stage.info.reductions {
+            let fold = format!("{fold:?}").to_lowercase();
+            self.line(
+                1,
+                format!(
+                    "computes the {fold} {}",
+                    self.model.reductions.name(*reduction)
+                ),
+            );
+        }
+    }
+
+    fn pass(&mut self, (pass, schedule): &(Pass, Schedule), tiling: &Tiling) {
+        let mut exchanges = false;
+        for (&slot, ghosts) in &pass.needs {
+            let crossing = ghosts.along(self.block.split);
+            if !crossing.is_empty() {
+                exchanges = true;
+                self.line(
+                    1,
+                    format!(
+                        "exchanges {} if stale: {}",
+                        self.name(slot),
+                        self.depths(&crossing)
+                    ),
+                );
+            }
+        }
+        match (exchanges, pass.phases.len()) {
+            (false, _) => self.line(1, "no exchange".to_owned()),
+            (true, 1) => self.line(1, "the interior is computed during the exchange".to_owned()),
+            _ => (),
+        }
+        let mut tile = tiling.tile;
+        tile[1] = tile[1].min(tiling.column);
+        let tile = std::array::from_fn(|axis| tile[axis].min(self.block.widest[axis]));
+        self.line(
+            1,
+            format!(
+                "tiles of {} cells, leaning by {}",
+                self.sizes(tile),
+                self.sizes(pass.lag())
+            ),
+        );
+        let waves: Vec<_> = schedule
+            .waves
+            .iter()
+            .map(|wave| wave.len().to_string())
+            .collect();
+        self.line(
+            1,
+            format!("tasks for the threads: {}", waves.join(", then ")),
+        );
+    }
+}

@@ -1,0 +1,33 @@
+//! The planner: pure functions from the model, the decomposition and the machine to what a run
+//! does. It touches no field data and no other rank.
+//!
+//! - [`StagePlan`]: which buffers a stage reads and writes, and its kernels.
+//! - [`Pass`]: consecutive stages that run with one exchange before them and none between.
+//! - [`Tiling`]: how many steps a pass takes, and the sizes of its tiles.
+//! - [`Schedule`]: the boxes of a pass, in an order that threads can follow.
+//! - [`Images`] and [`constants`]: the ghosts that need no other rank.
+//! - [`Geometry`]: where a field's cells lie in memory.
+
+mod block;
+mod explain;
+mod geometry;
+mod ghosts;
+mod images;
+mod pass;
+mod pieces;
+mod schedule;
+mod stage;
+mod step;
+mod tiling;
+
+pub(crate) use block::Block;
+pub(crate) use explain::explain;
+pub(crate) use geometry::Geometry;
+pub(crate) use ghosts::Ghosts;
+pub(crate) use images::{Images, constants};
+pub(crate) use pass::{Pass, Phase};
+pub(crate) use pieces::{Argument, KernelPlan, Scalar};
+pub(crate) use schedule::Schedule;
+pub(crate) use stage::{Slot, StagePlan};
+pub(crate) use step::{PassKind, StepPlan};
+pub(crate) use tiling::{Machine, Tiling};

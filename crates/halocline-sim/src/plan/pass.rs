@@ -1,0 +1,268 @@
+//! A pass: consecutive stages, perhaps of many steps, with one exchange before them and none
+//! between.
+//!
+//! Walking backwards gives how far beyond the block each stage must compute, so that later ones
+//! find their ghosts, and what must be exchanged first. Walking forwards gives how far each stage
+//! must lag behind the first, so that a tile can run all stages before the next tile starts.
+
+use std::array::from_fn;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::{Block, Ghosts, Images, Slot, StagePlan};
+use crate::cells::{Cells, FAR, Index};
+use crate::model::Model;
+
+/// How a pass treats each axis.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Axes {
+    /// Whether all fields wrap, or none does. `None` leaves it to each field.
+    pub(crate) wrap: [Option<bool>; 3],
+    /// Tiles span the axis, so it needs no lag, and wraps by images if it is not split.
+    pub(crate) whole: [bool; 3],
+    /// Lags along the last axis grow in multiples of this, to keep rows aligned.
+    pub(crate) alignment: i64,
+}
+
+#[derive(Debug)]
+pub(crate) struct Pass {
+    pub(crate) phases: Vec<Phase>,
+    /// How many steps it completes.
+    pub(crate) steps: u64,
+    /// The ghosts that must be up to date at the start. All slots here are as they are at the start.
+    pub(crate) needs: BTreeMap<Slot, Ghosts>,
+    /// Each buffer whose ghosts it uses, with the axes on which they wrap.
+    pub(crate) periodic: BTreeMap<Slot, [bool; 3]>,
+    /// The buffers that it uses, and those of them that it writes.
+    pub(crate) slots: BTreeSet<Slot>,
+    pub(crate) written: BTreeSet<Slot>,
+    /// Afterwards each first slot takes the buffer that the second had.
+    pub(crate) rotation: Vec<(Slot, Slot)>,
+    /// The halo that its buffers must have.
+    pub(crate) halo: Index,
+}
+
+/// One stage of one step.
+#[derive(Debug)]
+pub(crate) struct Phase {
+    pub(crate) stage: Arc<StagePlan>,
+    /// Its step, counted from the start of the pass.
+    pub(crate) step: u64,
+    /// The cells that it computes on this rank.
+    pub(crate) cells: Cells,
+    /// The axes on which `cells` may run over the edge of the grid and round to the other side.
+    pub(crate) wraps: [bool; 3],
+    pub(crate) lag: Index,
+    /// The images to write after each box, for later phases.
+    pub(crate) images: Vec<(Slot, Images)>,
+    /// Where the buffers that earlier phases moved are.
+    moved: BTreeMap<Slot, Slot>,
+}
+
+impl Phase {
+    /// The slot, as at the start of the pass, of the buffer that the stage knows as `slot`.
+    pub(crate) fn slot(&self, slot: Slot) -> Slot {
+        self.moved.get(&slot).copied().unwrap_or(slot)
+    }
+
+    /// The part of `extent`, a box of the grid, that this phase covers, wraps included.
+    pub(crate) fn within(&self, extent: Cells) -> Cells {
+        let axes = (0..3).filter(|&axis| self.wraps[axis]);
+        axes.fold(extent, |cells, axis| cells.with_range(axis, -FAR..FAR))
+            .intersect(&self.cells)
+    }
+
+    /// Where this phase computes `piece`, a box of the grid: each place with the offset from there
+    /// back into the grid. `uses_index` says along which axes that offset matters.
+    pub(crate) fn places(
+        &self,
+        piece: Cells,
+        shape: Index,
+        uses_index: [bool; 3],
+    ) -> Vec<(Cells, Index)> {
+        let mut places = vec![(piece, [0; 3])];
+        for axis in (0..3).filter(|&axis| self.wraps[axis]) {
+            let (n, range) = (shape[axis], piece.range(axis));
+            if range == (0..n) && !uses_index[axis] {
+                places
+                    .iter_mut()
+                    .for_each(|(cells, _)| *cells = cells.with_range(axis, -FAR..FAR));
+                continue;
+            }
+            let turns = self.cells.lo[axis].div_euclid(n)..=(self.cells.hi[axis] - 1).div_euclid(n);
+            let turned = |&(cells, mut offset): &(Cells, Index), turn: i64| {
+                offset[axis] = -turn * n;
+                (
+                    cells.with_range(axis, range.start + turn * n..range.end + turn * n),
+                    offset,
+                )
+            };
+            places = turns
+                .flat_map(|turn| places.iter().map(move |place| turned(place, turn)))
+                .collect();
+        }
+        places
+            .iter_mut()
+            .for_each(|(cells, _)| *cells = cells.intersect(&self.cells));
+        places.retain(|(cells, _)| !cells.is_empty());
+        places
+    }
+
+    fn reads(&self) -> impl Iterator<Item = (Slot, &Ghosts)> {
+        self.stage
+            .reads
+            .iter()
+            .map(|(&field, ghosts)| (self.slot(Slot::current(field)), ghosts))
+    }
+
+    fn writes(&self) -> impl Iterator<Item = Slot> {
+        self.stage.targets.values().map(|&slot| self.slot(slot))
+    }
+}
+
+impl Pass {
+    /// `stages`, `repeats` times over. `ends_step` says whether the last of them ends a step.
+    pub(crate) fn new(
+        model: &Model,
+        block: &Block,
+        stages: &[Arc<StagePlan>],
+        repeats: u64,
+        ends_step: bool,
+        axes: Axes,
+    ) -> Self {
+        let (mut phases, mut moved) = (Vec::new(), BTreeMap::new());
+        for (step, stage) in (0..repeats).flat_map(|step| stages.iter().map(move |s| (step, s))) {
+            let phase = Phase {
+                stage: stage.clone(),
+                step,
+                cells: block.with_overhang(stage.overhang),
+                wraps: from_fn(|x| {
+                    axes.wrap[x] == Some(true) && (block.split[x] || !axes.whole[x])
+                }),
+                lag: [0; 3],
+                images: Vec::new(),
+                moved: moved.clone(),
+            };
+            moved.extend(
+                stage
+                    .rotation
+                    .iter()
+                    .map(|&(to, from)| (to, phase.slot(from))),
+            );
+            phases.push(phase);
+        }
+        let mut pass = Self {
+            slots: stages.iter().flat_map(|stage| stage.slots()).collect(),
+            written: phases.iter().flat_map(Phase::writes).collect(),
+            phases,
+            steps: if ends_step { repeats } else { 0 },
+            needs: BTreeMap::new(),
+            periodic: BTreeMap::new(),
+            rotation: moved.into_iter().filter(|(to, from)| to != from).collect(),
+            halo: [0; 3],
+        };
+        pass.grow(model, block, axes);
+        pass.skew(axes);
+        pass
+    }
+
+    /// How far the last phase lags behind the first.
+    pub(crate) fn lag(&self) -> Index {
+        self.phases.last().map_or([0; 3], |phase| phase.lag)
+    }
+
+    /// The cells that can be computed before the exchange ends, if that is worth doing.
+    pub(crate) fn interior(&self, block: &Block) -> Option<Cells> {
+        let [phase] = &self.phases[..] else {
+            return None;
+        };
+        let radius = phase
+            .stage
+            .reads
+            .values()
+            .fold(Ghosts::default(), |all, g| all.union(g))
+            .radius;
+        let interior = (0..3)
+            .filter(|&axis| block.split[axis] && radius[axis] > 0)
+            .fold(Cells::ALL, |cells, axis| {
+                // Ends of rows are left long enough for vectors.
+                let rim = if axis == 2 {
+                    (radius[2] + 15) / 16 * 16
+                } else {
+                    radius[axis]
+                };
+                cells.with_range(axis, block.own.lo[axis] + rim..block.own.hi[axis] - rim)
+            });
+        (!interior.intersect(&block.own).is_empty()).then_some(interior)
+    }
+
+    fn grow(&mut self, model: &Model, block: &Block, axes: Axes) {
+        for phase in self.phases.iter_mut().rev() {
+            // Only towards other ranks and round wraps is there anything to recompute.
+            let open = from_fn(|axis| block.split[axis] || phase.wraps[axis]);
+            let wanted = |slot| Some((slot, self.needs.remove(&slot)?));
+            let wanted: Vec<(Slot, Ghosts)> = phase.writes().filter_map(wanted).collect();
+            let growth = wanted
+                .iter()
+                .fold(Ghosts::default(), |all, (_, g)| all.union(&g.along(open)));
+
+            let mut used: Vec<Slot> = phase.writes().filter(|_| !growth.is_empty()).collect();
+            for (slot, ghosts) in phase.reads() {
+                let ghosts = ghosts.after(&growth, &model.fields[slot.field()]);
+                if !ghosts.is_empty() {
+                    let all = self.needs.entry(slot).or_default();
+                    *all = all.union(&ghosts);
+                    self.halo = from_fn(|axis| self.halo[axis].max(ghosts.depth()[axis]));
+                    used.push(slot);
+                }
+            }
+            self.halo = from_fn(|axis| self.halo[axis].max(growth.depth()[axis]));
+            for slot in used {
+                let field = &model.fields[slot.field()];
+                let wraps = |x: usize| field.axes[x] && axes.wrap[x].unwrap_or(field.periodic()[x]);
+                self.periodic.insert(slot, from_fn(wraps));
+            }
+
+            for (slot, ghosts) in wanted {
+                let (field, closed) = (&model.fields[slot.field()], open.map(|open| !open));
+                let images = Images::new(field, block, &ghosts, self.periodic[&slot], closed);
+                phase
+                    .images
+                    .extend((!images.is_empty()).then_some((slot, images)));
+            }
+            if !block.own.is_empty() {
+                phase.cells = phase.cells.grown(growth.low, growth.high);
+                let overhang = phase.stage.overhang.map(i64::from);
+                phase.cells = phase.within(Cells::of_shape(block.shape).grown([0; 3], overhang));
+            }
+        }
+    }
+
+    /// A phase must stay a radius behind the phase that wrote what it reads, and behind every
+    /// phase that read what it overwrites.
+    fn skew(&mut self, axes: Axes) {
+        let (mut written, mut read) = (
+            BTreeMap::<Slot, Index>::new(),
+            BTreeMap::<Slot, Index>::new(),
+        );
+        let most = |a: Index, b: Index| -> Index { from_fn(|axis| a[axis].max(b[axis])) };
+        let behind =
+            |lag: Index, ghosts: &Ghosts| -> Index { from_fn(|x| lag[x] + ghosts.radius[x]) };
+        let mut lag = [0; 3];
+        for phase in &mut self.phases {
+            let after_writers = phase
+                .reads()
+                .filter_map(|(slot, g)| Some(behind(*written.get(&slot)?, g)));
+            let after_readers = phase.writes().filter_map(|slot| read.get(&slot).copied());
+            lag = after_writers.chain(after_readers).fold(lag, most);
+            lag[2] = (lag[2] as u64).next_multiple_of(axes.alignment.max(1) as u64) as i64;
+            lag = from_fn(|axis| if axes.whole[axis] { 0 } else { lag[axis] });
+            phase.lag = lag;
+            for (slot, ghosts) in phase.reads() {
+                let farthest = read.entry(slot).or_default();
+                *farthest = most(*farthest, behind(lag, ghosts));
+            }
+            written.extend(phase.writes().map(|slot| (slot, lag)));
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! The plan of one step: its stages, whether it is tiled in time, and the passes of a run.
+
+use std::array::from_fn;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::pass::Axes;
+use super::tiling::Load;
+use super::{Block, Machine, Pass, Scalar, Schedule, Slot, StagePlan, Tiling};
+use crate::Error;
+use crate::cells::{FAR, Index};
+use crate::model::Model;
+
+#[derive(Debug)]
+pub(crate) struct StepPlan {
+    /// The stages without their reductions.
+    pub(crate) stages: Vec<Arc<StagePlan>>,
+    /// The stages of the last step of a run, if they differ.
+    pub(crate) last_stages: Option<Vec<Arc<StagePlan>>>,
+    /// For one stage at a time.
+    pub(crate) plain: Tiling,
+    /// For whole steps at a time, or why not.
+    pub(crate) skewed: Result<Tiling, String>,
+    wrap: [Option<bool>; 3],
+    /// The halo that its buffers must have.
+    pub(crate) halo: Index,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum PassKind {
+    /// This many whole steps.
+    Skewed(u64),
+    /// One stage. `last` says whether the step is the last of its run and has reductions.
+    Plain { stage: usize, last: bool },
+}
+
+impl StepPlan {
+    pub(crate) fn new(
+        model: &Model,
+        block: &Block,
+        machine: &Machine,
+        step: usize,
+    ) -> Result<Self, Error> {
+        let infos = &model.steps[step];
+        let plan = |number, reduces| Arc::new(StagePlan::new(model, step, number, reduces));
+        let stages: Vec<_> = (0..infos.len()).map(|number| plan(number, false)).collect();
+        let reducing = |plain: &Arc<StagePlan>| match plain.info.reductions[..] {
+            [] => plain.clone(),
+            _ => plan(plain.number, true),
+        };
+        let reduces = infos.iter().any(|info| !info.reductions.is_empty());
+        let last_stages = reduces.then(|| stages.iter().map(reducing).collect());
+        check(model, &stages).map_err(|problem| model.steps.error(step, problem))?;
+
+        let wrap = wrap(model, &stages);
+        let load = load(
+            model,
+            block,
+            machine,
+            &stages,
+            wrap.clone().unwrap_or_default(),
+        );
+        let skewed = match &wrap {
+            Ok(_) => Tiling::skewed(machine, block, &load),
+            Err(reason) => Err(reason.clone()),
+        };
+        let skewed = skewed.and_then(|tiling| match (tiling.depth, stages.len()) {
+            (1, 1) => Err("the thinnest block is too thin for two steps at once".to_owned()),
+            _ => Ok(tiling),
+        });
+        let plain = Tiling::plain(machine, block, &load);
+        #[cfg(test)]
+        let (plain, skewed) = crate::tests::forced_tiling(&wrap).unwrap_or((plain, skewed));
+
+        let wrap = wrap.unwrap_or_default();
+        let mut plan = Self {
+            stages,
+            last_stages,
+            plain,
+            skewed,
+            wrap,
+            halo: [0; 3],
+        };
+        let deepest = plan
+            .skewed
+            .as_ref()
+            .ok()
+            .map(|tiling| PassKind::Skewed(tiling.depth));
+        let plain = (0..plan.stages.len()).map(|stage| PassKind::Plain {
+            stage,
+            last: reduces,
+        });
+        for kind in plain.chain(deepest) {
+            let halo = plan.pass(model, block, kind).0.halo;
+            plan.halo = from_fn(|axis| plan.halo[axis].max(halo[axis]));
+        }
+        Ok(plan)
+    }
+
+    /// The passes that take `steps` steps.
+    pub(crate) fn passes(&self, steps: u64) -> impl Iterator<Item = PassKind> + use<> {
+        let last = u64::from(steps > 0 && self.last_stages.is_some());
+        let (mut skewed, mut plain, mut passes) = (steps - last, 0, 0);
+        match &self.skewed {
+            Ok(tiling) if skewed > 1 || self.stages.len() > 1 => {
+                passes = skewed.div_ceil(tiling.depth)
+            }
+            _ => (skewed, plain) = (0, skewed),
+        }
+        let stages = self.stages.len();
+        let each_stage = move |last| (0..stages).map(move |stage| PassKind::Plain { stage, last });
+        // Passes of nearly equal depth, the deeper ones first.
+        (0..passes)
+            .map(move |pass| PassKind::Skewed(skewed / passes + u64::from(pass < skewed % passes)))
+            .chain((0..plain).flat_map(move |_| each_stage(false)))
+            .chain((0..last).flat_map(move |_| each_stage(true)))
+    }
+
+    pub(crate) fn pass(&self, model: &Model, block: &Block, kind: PassKind) -> (Pass, Schedule) {
+        let (pass, tiling) = match (kind, &self.skewed) {
+            (PassKind::Skewed(steps), Ok(tiling)) => {
+                let whole = [false, false, tiling.tile[2] == FAR && tiling.parts[2] == 1];
+                let axes = Axes {
+                    wrap: self.wrap,
+                    whole,
+                    alignment: tiling.alignment,
+                };
+                (
+                    Pass::new(model, block, &self.stages, steps, true, axes),
+                    tiling,
+                )
+            }
+            (PassKind::Plain { stage, last }, _) => {
+                let stages = self
+                    .last_stages
+                    .as_ref()
+                    .filter(|_| last)
+                    .unwrap_or(&self.stages);
+                let ends_step = stage + 1 == stages.len();
+                (
+                    Pass::new(
+                        model,
+                        block,
+                        &stages[stage..=stage],
+                        1,
+                        ends_step,
+                        Axes::default(),
+                    ),
+                    &self.plain,
+                )
+            }
+            (PassKind::Skewed(_), Err(_)) => unreachable!("the step is not tiled in time"),
+        };
+        let schedule = Schedule::new(&pass, &block.own, tiling);
+        (pass, schedule)
+    }
+
+    /// Every form of every stage.
+    pub(crate) fn all_stages(&self) -> impl Iterator<Item = &Arc<StagePlan>> {
+        let reducing = self
+            .last_stages
+            .iter()
+            .flatten()
+            .filter(|stage| stage.reduces);
+        self.stages.iter().chain(reducing)
+    }
+
+    /// Every slot that a run uses.
+    pub(crate) fn slots(&self) -> BTreeSet<Slot> {
+        self.all_stages().flat_map(|stage| stage.slots()).collect()
+    }
+}
+
+/// The mistakes that only the whole step shows.
+fn check(model: &Model, stages: &[Arc<StagePlan>]) -> Result<(), String> {
+    let infos = || stages.iter().map(|stage| &stage.info);
+    let changes = |field| {
+        infos().any(|info| {
+            info.assignments.iter().any(|a| a.field == field)
+                || info.injections.iter().any(|i| i.field == field)
+        })
+    };
+    for scale in infos()
+        .flat_map(|info| &info.injections)
+        .flat_map(|injection| &injection.scale)
+    {
+        let changing = scale
+            .arrays()
+            .iter()
+            .find(|a| model.fields.find(a.name()).is_some_and(changes));
+        if let Some(array) = changing {
+            return Err(format!(
+                "the scale of a source reads `{}`, which the step changes",
+                array.name()
+            ));
+        }
+        if Scalar::of(model, scale).contains(&Scalar::StepNumber) {
+            return Err(
+                "the scale of a source uses the step number; put that in its series".to_owned(),
+            );
+        }
+    }
+    let mut seen = BTreeSet::new();
+    match infos()
+        .flat_map(|info| &info.reductions)
+        .find(|(reduction, _)| !seen.insert(*reduction))
+    {
+        Some((twice, _)) => Err(format!(
+            "it computes `{}` twice",
+            model.reductions.name(*twice)
+        )),
+        None => Ok(()),
+    }
+}
+
+/// For each axis that the step reads along, whether it wraps. A field that is only read in its own
+/// cell goes with the others.
+fn wrap(model: &Model, stages: &[Arc<StagePlan>]) -> Result<[Option<bool>; 3], String> {
+    let mut wrap = [None; 3];
+    for (axis, wraps) in wrap.iter_mut().enumerate() {
+        let reads = stages.iter().flat_map(|stage| &stage.reads);
+        let reaching = reads
+            .filter(|(_, ghosts)| ghosts.radius[axis] > 0)
+            .map(|(&field, _)| field);
+        let used = stages
+            .iter()
+            .flat_map(|stage| stage.slots())
+            .map(Slot::field);
+        for field in reaching.chain(used.filter(|&field| model.fields[field].overhangs(axis))) {
+            let periodic = model.fields[field].periodic()[axis];
+            if *wraps.get_or_insert(periodic) != periodic {
+                let axis = axis - model.first_axis();
+                return Err(format!(
+                    "axis {axis} is periodic for some of its fields and not for others"
+                ));
+            }
+        }
+    }
+    Ok(wrap)
+}
+
+fn load(
+    model: &Model,
+    block: &Block,
+    machine: &Machine,
+    stages: &[Arc<StagePlan>],
+    wrap: [Option<bool>; 3],
+) -> Load {
+    let slots: BTreeSet<Slot> = stages.iter().flat_map(|stage| stage.slots()).collect();
+    let fields = slots.iter().map(|slot| &model.fields[slot.field()]);
+    let whole = fields.filter(|field| !field.axes[model.first_axis()..].contains(&false));
+    let sizes: Vec<i64> = whole.map(|field| field.ty.size() as i64).collect();
+    let bytes = sizes.iter().sum::<i64>().max(1);
+    let largest =
+        |stage: &Arc<StagePlan>| stage.kernels.iter().map(|k| k.stencil.operations()).max();
+
+    let axes = Axes {
+        wrap,
+        ..Axes::default()
+    };
+    let [two, three] = [2, 3].map(|steps| Pass::new(model, block, stages, steps, true, axes).lag());
+    let whole_rows = Tiling::whole_rows(machine, block, bytes);
+    Load {
+        bytes,
+        operations: stages.iter().filter_map(largest).sum::<usize>() as i64,
+        alignment: if sizes.contains(&4) { 16 } else { 8 },
+        lag: from_fn(|axis| three[axis] - two[axis]),
+        open: from_fn(|x| block.split[x] || wrap[x] == Some(true) && !(x == 2 && whole_rows)),
+    }
+}

@@ -1,0 +1,67 @@
+//! Ranks agree before they act: each collective call opens with one small all-reduce.
+
+use std::fmt::{Arguments, Write};
+
+use halocline_domain::Reduce;
+
+use super::Sim;
+use crate::Result;
+use crate::engine::agree;
+use crate::model::digest;
+
+impl<const D: usize> Sim<D> {
+    /// Goes on only if all ranks make the same `call` on the same declarations, and `checked` is
+    /// `Ok` on all.
+    pub(super) fn open<T>(&self, call: Arguments<'_>, checked: Result<T>) -> Result<T> {
+        Ok(self.open_with_dirty_bits(call, checked)?.0)
+    }
+
+    /// Like [`open`](Self::open), and also returns the dirty bits of all ranks together.
+    pub(super) fn open_with_dirty_bits<T>(
+        &self,
+        call: Arguments<'_>,
+        checked: Result<T>,
+    ) -> Result<(T, [u64; 4])> {
+        let world = self.world();
+        if world.size() == 1 {
+            return Ok((checked?, self.dirty));
+        }
+        let call = call.to_string();
+        let values: Vec<_> = self.model.params.iter().collect();
+        let hash = digest((&call, self.model.digests(), &values));
+        // A bit in which two hashes differ ends up set in both the hash and its complement.
+        let [a, b, c, d] = self.dirty;
+        let mut words = [hash, !hash, checked.is_err().into(), a, b, c, d];
+        world.all_reduce(&mut words, Reduce::Or)?;
+        let [ones, zeros, failed, dirty @ ..] = words;
+        let value = if failed == 0 {
+            checked
+        } else {
+            agree(world, checked)
+        }?;
+        if ones & zeros != 0 {
+            let mut text = call;
+            for (kind, digest) in self.model.digests() {
+                write!(text, "\n{kind} declared with the hash {digest:016x}")
+                    .expect("a string takes any text");
+            }
+            for (param, value) in values {
+                let name = self.model.params.name(param);
+                write!(text, "\nparameter `{name}` = {value} ({:#x})", value.bits())
+                    .expect("a string takes any text");
+            }
+            world.require_same("a collective call", text)?;
+        }
+        Ok((value, dirty))
+    }
+
+    /// Notes that this rank may have changed `field`.
+    pub(super) fn mark_dirty(&mut self, field: usize) {
+        let (word, bit) = dirty_bit(field);
+        self.dirty[word] |= bit;
+    }
+}
+
+pub(super) fn dirty_bit(field: usize) -> (usize, u64) {
+    (field / 64 % 4, 1 << (field % 64))
+}

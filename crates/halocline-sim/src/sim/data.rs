@@ -1,0 +1,336 @@
+//! Getting values into and out of fields.
+
+use std::array::from_fn;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use halocline_codegen::{Element, Float, Type};
+use ndarray::{
+    Array, ArrayBase, ArrayView, ArrayView3, ArrayViewMut, ArrayViewMut3, Axis, Dim, Dimension,
+    Ix3, RawData, Slice,
+};
+
+use super::Sim;
+use crate::cells::{Cells, Index, show, unpad};
+use crate::engine::{Total, agree};
+use crate::model::Fold;
+use crate::plan::{Block, Slot};
+use crate::{Field, Result};
+
+/// Fewer cells than this are not worth waking the threads for.
+const SHARED: u64 = 32_768;
+
+impl<const D: usize> Sim<D> {
+    /// Sets each value of `field` from its global index, on all threads. Collective.
+    pub fn fill<T: Element>(
+        &mut self,
+        field: Field<T>,
+        value: impl Fn([usize; D]) -> T + Sync,
+    ) -> Result<()> {
+        let field = self.open_field("fill", field)?;
+        let allocated = self.own_mut::<T>(field).map(drop);
+        agree(self.world(), allocated)?;
+        let (owned, engine) = (self.owned_cells(field), &mut self.engine);
+        let pool = engine.backend.pool();
+        let parts = if owned.count() < SHARED {
+            1
+        } else {
+            pool.threads()
+        };
+        let mut rest = engine.store[Slot::current(field)].view_mut::<T>(&owned)?;
+        let mut slabs = Vec::new();
+        for slab in (0..parts).map(|part| owned.slab(part, parts)) {
+            let axis = (0..3)
+                .find(|&axis| slab.len(axis) != owned.len(axis))
+                .unwrap_or(0);
+            let (ours, later) = rest.split_at(Axis(axis), slab.len(axis) as usize);
+            slabs.push(Mutex::new((slab, ours)));
+            rest = later;
+        }
+        let job = |part: usize| {
+            let (slab, view) = &mut *slabs[part].lock().expect("each slab has one thread");
+            for ([i, j, _], row) in slab.rows().zip(view.rows_mut()) {
+                slab.range(2)
+                    .zip(row)
+                    .for_each(|(k, cell)| *cell = value(unpad([i, j, k])));
+            }
+        };
+        if parts > 1 {
+            pool.run(&job)
+        } else {
+            job(0)
+        }
+        Ok(())
+    }
+
+    /// The sum of all values of `field`: exact, then rounded once. Collective.
+    pub fn sum<T: Float>(&self, field: Field<T>) -> Result<f64> {
+        self.total("sum", field, Fold::Sum)
+    }
+
+    /// The least value of `field`, or NaN if it holds one. Collective.
+    pub fn min<T: Float>(&self, field: Field<T>) -> Result<f64> {
+        self.total("take the minimum of", field, Fold::Min)
+    }
+
+    /// The greatest value of `field`, or NaN if it holds one. Collective.
+    pub fn max<T: Float>(&self, field: Field<T>) -> Result<f64> {
+        self.total("take the maximum of", field, Fold::Max)
+    }
+
+    /// How many values `field` has along each axis. That is the grid's shape, but for faces between
+    /// walls, and for axes that the field lacks, where it is 1.
+    pub fn field_shape<T>(&self, field: Field<T>) -> Result<[usize; D]> {
+        Ok(unpad(
+            self.model.fields[self.model.fields.check(field.0)?].extent,
+        ))
+    }
+
+    /// The global indices of the values of `field` that this rank holds.
+    pub fn owned<T>(&self, field: Field<T>) -> Result<[Range<usize>; D]> {
+        let cells = self.owned_cells(self.model.fields.check(field.0)?);
+        let (lo, hi) = (unpad::<D>(cells.lo), unpad::<D>(cells.hi));
+        Ok(from_fn(|axis| lo[axis]..hi[axis]))
+    }
+
+    fn total<T: Float>(&self, verb: &str, field: Field<T>, fold: Fold) -> Result<f64> {
+        let fields = &self.model.fields;
+        let total = fields.check(field.0).and_then(|field| match T::TYPE {
+            Type::F32 => self.local_total::<f32>(field, fold),
+            _ => self.local_total::<f64>(field, fold),
+        });
+        let total = self.open(format_args!("{verb} {}", fields.label(field.0)), total)?;
+        Ok(Total::over_ranks(vec![total], self.world())?[0])
+    }
+
+    fn local_total<T: Float + halocline_domain::Float>(
+        &self,
+        field: usize,
+        fold: Fold,
+    ) -> Result<Total> {
+        let cells = self.engine.block.unique(&self.model.fields[field]);
+        let (view, pool) = (self.view::<T>(field, &cells)?, self.engine.backend.pool());
+        let parts = if cells.count() < SHARED {
+            1
+        } else {
+            pool.threads()
+        };
+        let all = Mutex::new(Total::new(fold));
+        let job = |part: usize| {
+            let mut total = Total::new(fold);
+            let slab = within(view, &cells.slab(part, parts), cells.lo);
+            match slab.as_slice() {
+                Some(values) => total.add(values),
+                None => slab
+                    .rows()
+                    .into_iter()
+                    .for_each(|row| total.add(row.as_slice().expect("rows are contiguous"))),
+            }
+            all.lock()
+                .expect("no thread panics with the lock")
+                .merge(&total);
+        };
+        if parts > 1 {
+            pool.run(&job)
+        } else {
+            job(0)
+        }
+        Ok(all.into_inner().expect("no thread panics with the lock"))
+    }
+
+    /// Opens a collective call on one field.
+    pub(super) fn open_field<T>(&self, verb: &str, field: Field<T>) -> Result<usize> {
+        let fields = &self.model.fields;
+        self.open(
+            format_args!("{verb} {}", fields.label(field.0)),
+            fields.check(field.0),
+        )
+    }
+
+    pub(super) fn owned_cells(&self, field: usize) -> Cells {
+        self.engine.block.owned(&self.model.fields[field])
+    }
+
+    pub(super) fn view<T: Element>(
+        &self,
+        field: usize,
+        cells: &Cells,
+    ) -> Result<ArrayView3<'_, T>> {
+        let buffer = self.engine.store.get(Slot::current(field));
+        buffer
+            .ok_or_else(|| self.model.fields.error(field, "it is too large for memory"))?
+            .view(cells)
+    }
+
+    /// The values that this rank holds, for changing.
+    pub(super) fn own_mut<T: Element>(&mut self, field: usize) -> Result<ArrayViewMut3<'_, T>> {
+        self.mark_dirty(field);
+        let owned = self.owned_cells(field);
+        self.engine
+            .fitted(&self.model, Slot::current(field))?
+            .view_mut(&owned)
+    }
+
+    /// The part of `field` that lies in `wanted`, on the root.
+    pub(super) fn gather_cells<T: Element>(
+        &self,
+        field: usize,
+        wanted: &Cells,
+    ) -> Result<Option<Array<T, Ix3>>> {
+        let (world, info) = (self.world(), &self.model.fields[field]);
+        let part = |rank| {
+            Block::new(self.decomposition(), rank)
+                .unique(info)
+                .intersect(wanted)
+        };
+        let shape: [usize; 3] = from_fn(|axis| wanted.len(axis) as usize);
+        let ready = self.view::<T>(field, &part(world.rank())).and_then(|ours| {
+            let mut all = Vec::new();
+            if world.is_root() {
+                let len = wanted.count() as usize;
+                let no_room = |_| {
+                    self.model
+                        .fields
+                        .error(field, "there is no memory to gather it")
+                };
+                all.try_reserve_exact(len).map_err(no_room)?;
+                all.resize(len, T::default());
+            }
+            Ok((ours, all))
+        });
+        let (ours, all) = agree(world, ready)?;
+        let mut all = Array::from_shape_vec(shape, all)
+            .ok()
+            .filter(|_| world.is_root());
+        // One rank at a time, so that the root holds no second copy.
+        for rank in (0..world.size()).filter(|&rank| !part(rank).is_empty()) {
+            match &mut all {
+                Some(all) if rank == 0 => within(all.view_mut(), &part(0), wanted.lo).assign(&ours),
+                Some(all) => decode(
+                    &world.receive(rank, TAG)?,
+                    within(all.view_mut(), &part(rank), wanted.lo),
+                ),
+                None if rank == world.rank() => world.send(&encode(ours), 0, TAG)?,
+                None => (),
+            }
+        }
+        Ok(all)
+    }
+}
+
+/// The tag of our messages in a gather or scatter.
+const TAG: u16 = halocline_domain::World::MAX_TAG;
+
+impl<const D: usize> Sim<D>
+where
+    Dim<[usize; D]>: Dimension,
+{
+    /// The values of `field` that this rank holds: those at the indices [`owned`](Self::owned).
+    pub fn local<T: Element>(&self, field: Field<T>) -> Result<ArrayView<'_, T, Dim<[usize; D]>>> {
+        let field = self.model.fields.check(field.0)?;
+        self.view(field, &self.owned_cells(field)).map(unpadded)
+    }
+
+    /// Like [`local`](Self::local), for changing them. Any ranks may do so; the next run brings
+    /// their neighbours up to date. Ranks that hold copies of a field that lacks an axis must
+    /// change them alike.
+    pub fn local_mut<T: Element>(
+        &mut self,
+        field: Field<T>,
+    ) -> Result<ArrayViewMut<'_, T, Dim<[usize; D]>>> {
+        self.own_mut(self.model.fields.check(field.0)?)
+            .map(unpadded)
+    }
+
+    /// The whole of `field`, on the root rank. The others get `None`. Collective.
+    pub fn gather<T: Element>(&self, field: Field<T>) -> Result<Option<Array<T, Dim<[usize; D]>>>> {
+        let field = self.open_field("gather", field)?;
+        Ok(self
+            .gather_cells(field, &self.model.fields[field].cells())?
+            .map(unpadded))
+    }
+
+    /// Sets the whole of `field` from the root rank's `values`. Those of the others are ignored.
+    /// Collective.
+    pub fn scatter<T: Element>(
+        &mut self,
+        field: Field<T>,
+        values: Option<ArrayView<'_, T, Dim<[usize; D]>>>,
+    ) -> Result<()> {
+        let field = self.open_field("scatter", field)?;
+        let (world, info) = (self.world().clone(), self.model.fields[field].clone());
+        let shape = unpad::<D>(info.extent);
+        let values = match values {
+            _ if !world.is_root() => Ok(None),
+            Some(values) if values.shape() == shape => Ok(values.into_dyn().into()),
+            Some(values) => Err(format!(
+                "the array holds {} values but the field is {}",
+                show(values.shape()),
+                show(shape)
+            )),
+            None => Err("the root rank gave no array to scatter".to_owned()),
+        };
+        let values = values.map_err(|problem| self.model.fields.error(field, problem));
+        let Some(values) = agree(&world, self.own_mut::<T>(field).and(values))? else {
+            decode(&world.receive(0, TAG)?, self.own_mut::<T>(field)?);
+            return Ok(());
+        };
+        let values = (D..3).fold(values, |values, _| values.insert_axis(Axis(0)));
+        let values = values.into_dimensionality().expect("padded to three axes");
+        for rank in 1..world.size() {
+            let part = Block::new(self.decomposition(), rank).owned(&info);
+            world.send(&encode(within(values, &part, [0; 3])), rank, TAG)?;
+        }
+        let ours = within(values, &self.owned_cells(field), [0; 3]);
+        self.own_mut(field)?.assign(&ours);
+        Ok(())
+    }
+}
+
+/// The part `cells` of an array whose first element is at `origin`.
+fn within<S: RawData>(
+    mut array: ArrayBase<S, Ix3>,
+    cells: &Cells,
+    origin: Index,
+) -> ArrayBase<S, Ix3> {
+    for (axis, origin) in origin.into_iter().enumerate() {
+        let start = if cells.is_empty() {
+            0
+        } else {
+            (cells.lo[axis] - origin) as usize
+        };
+        array.slice_axis_inplace(
+            Axis(axis),
+            Slice::from(start..start + cells.len(axis) as usize),
+        );
+    }
+    array
+}
+
+fn unpadded<S: RawData, E: Dimension>(array: ArrayBase<S, Ix3>) -> ArrayBase<S, E> {
+    let extra = 3 - E::NDIM.expect("a fixed number of axes");
+    let array = (0..extra).fold(array.into_dyn(), |array, _| {
+        array.index_axis_move(Axis(0), 0)
+    });
+    array.into_dimensionality().expect("the padding is gone")
+}
+
+fn encode<T: Element>(values: ArrayView3<'_, T>) -> Vec<u8> {
+    let bytes = |&value: &T| halocline_codegen::Value::from(value).bits().to_le_bytes();
+    values
+        .iter()
+        .flat_map(|value| bytes(value).into_iter().take(T::TYPE.size()))
+        .collect()
+}
+
+fn decode<T: Element>(bytes: &[u8], mut values: ArrayViewMut3<'_, T>) {
+    for (value, bytes) in values.iter_mut().zip(bytes.chunks(T::TYPE.size())) {
+        let bits = bytes
+            .iter()
+            .rev()
+            .fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        *value = halocline_codegen::Value::from_bits(T::TYPE, bits)
+            .get()
+            .expect("made with this type");
+    }
+}

@@ -1,0 +1,122 @@
+//! Declaring fields, parameters, points and steps.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use halocline_codegen::Element;
+use ndarray::Array2;
+
+use super::Sim;
+use crate::model::{FieldInfo, Points, SourceInfo};
+use crate::plan::Slot;
+use crate::{Field, FieldSpec, Param, Receivers, Reduction, Result, Sources, Stage, Step, stage};
+
+impl<const D: usize> Sim<D> {
+    /// Declares a field, all zeros. `spec` is a [`Boundary`](crate::Boundary) for all sides, an array
+    /// of one an axis, an array of `[low, high]` pairs, or a [`FieldSpec`].
+    pub fn field<T: Element>(&mut self, name: &str, spec: impl Into<FieldSpec<T, D>>) -> Field<T> {
+        let key = self
+            .model
+            .fields
+            .declare(name, FieldInfo::new(&spec.into(), self.model.shape));
+        if let Ok(field) = self.model.fields.check(key) {
+            // This takes no memory yet. Should even its size be refused, its first use says so.
+            drop(self.engine.fitted(&self.model, Slot::current(field)));
+        }
+        Field(key, PhantomData)
+    }
+
+    /// Declares a field of `components` values a cell, named `name[0]`, `name[1]` and so on. Each
+    /// component is a field of its own, and is exchanged only where it is read.
+    pub fn components<T: Element>(
+        &mut self,
+        name: &str,
+        components: usize,
+        spec: impl Into<FieldSpec<T, D>>,
+    ) -> Vec<Field<T>> {
+        let spec = spec.into();
+        (0..components)
+            .map(|component| self.field(&format!("{name}[{component}]"), spec.clone()))
+            .collect()
+    }
+
+    /// Declares a scalar that steps read with [`Stage::param`].
+    pub fn param<T: Element>(&mut self, name: &str, value: T) -> Param<T> {
+        Param(
+            self.model.params.declare(name, Ok(value.into())),
+            PhantomData,
+        )
+    }
+
+    /// Changes a parameter, with no recompiling. All ranks must give it the same value.
+    pub fn set_param<T: Element>(&mut self, param: Param<T>, value: T) -> Result<()> {
+        let param = self.model.params.check(param.0)?;
+        self.model.params[param] = value.into();
+        Ok(())
+    }
+
+    /// The value of a parameter.
+    pub fn param_value<T: Element>(&self, param: Param<T>) -> Result<T> {
+        let value = self.model.params[self.model.params.check(param.0)?];
+        Ok(value.get().expect("a handle has its parameter's type"))
+    }
+
+    /// Declares a number for [`Stage::sum`], [`Stage::min`] or [`Stage::max`] to compute.
+    pub fn reduction(&mut self, name: &str) -> Reduction {
+        Reduction(self.model.reductions.declare(name, Ok(())))
+    }
+
+    /// Declares point sources for [`Stage::inject`].
+    ///
+    /// `positions` are global, in units of the field's indices: `[3.5, 4.0]` lies halfway between
+    /// its values `[3, 4]` and `[4, 4]`. `series` has a column for each, and a row for each
+    /// [step number](Stage::step_number). After its last row the sources are silent.
+    pub fn sources(&mut self, name: &str, positions: &[[f64; D]], series: Array2<f64>) -> Sources {
+        let (points, columns) = (positions.len(), series.ncols());
+        let entry = match points == columns {
+            true => Ok(SourceInfo {
+                points: Points::new(positions, self.model.shape),
+                series,
+            }),
+            false => Err(format!(
+                "there are {points} points, but the series has {columns} columns"
+            )),
+        };
+        Sources(self.model.sources.declare(name, entry))
+    }
+
+    /// Declares receivers for [`Stage::record`], at positions like those of [`sources`](Self::sources).
+    pub fn receivers(&mut self, name: &str, positions: &[[f64; D]]) -> Receivers {
+        Receivers(
+            self.model
+                .receivers
+                .declare(name, Ok(Points::new(positions, self.model.shape))),
+        )
+    }
+
+    /// Declares a step of one stage. `body` is called once, now, to describe it.
+    pub fn step(&mut self, name: &str, body: impl for<'k> FnOnce(&Stage<'k, '_, D>)) -> Step {
+        let stage = stage::build(&self.model, name, body);
+        Step(
+            self.model
+                .steps
+                .declare(name, stage.map(|stage| vec![Arc::new(stage)])),
+        )
+    }
+
+    /// Declares a step that runs the stages of `steps` in order, each seeing the results of those
+    /// before it. Unlike separate runs, it is planned and tiled as a whole.
+    pub fn sequence(&mut self, name: &str, steps: &[Step]) -> Step {
+        let table = &self.model.steps;
+        let stages: Result<Vec<_>> = steps
+            .iter()
+            .map(|step| Ok(&table[table.check(step.0)?][..]))
+            .collect();
+        let entry = match stages {
+            Ok(stages) if stages.is_empty() => Err("it has no stages".to_owned()),
+            Ok(stages) => Ok(stages.concat()),
+            Err(error) => Err(error.to_string()),
+        };
+        Step(self.model.steps.declare(name, entry))
+    }
+}

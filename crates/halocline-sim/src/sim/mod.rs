@@ -1,0 +1,128 @@
+//! The public face of a simulation. Each file here adds one group of methods to [`Sim`].
+
+mod collective;
+mod data;
+mod declare;
+mod files;
+mod options;
+mod run;
+
+pub use files::npy_shape;
+use halocline_domain::{Decomposition, Reduce, World};
+use halocline_jit::{Jit, Pool};
+pub use options::Options;
+
+use crate::cells::{pad, show, unpad};
+use crate::cpu::{self, Cpu};
+use crate::engine::{Engine, agree};
+use crate::model::Model;
+use crate::plan::Machine;
+use crate::{Error, Result};
+
+/// Cells along one axis. Global indices, halos included, then fit an `i32`.
+const LONGEST_AXIS: usize = 2_000_000_000;
+/// Cells in the whole grid.
+const MOST_CELLS: usize = 1 << 46;
+
+/// Fields on one global grid of `D` axes (1 to 3), shared among the ranks of a [`World`].
+///
+/// Every rank runs the same program. A method marked *collective* must be called by all ranks with
+/// the same arguments; if they differ, or one rank fails, all get the same error. Declarations
+/// (fields, parameters, steps and so on) must be the same too. They return handles and never fail:
+/// a bad one is reported by the first call that uses it.
+///
+/// Arrays are indexed as NumPy shows them, so the last axis is the contiguous one.
+#[derive(Debug)]
+pub struct Sim<const D: usize> {
+    model: Model,
+    engine: Engine,
+    /// A bit for each field, modulo their number, that this rank has changed since the last run.
+    dirty: [u64; 4],
+}
+
+impl<const D: usize> Sim<D> {
+    /// A simulation on a grid of `shape` cells in all, whatever the number of ranks. Collective.
+    pub fn new(world: &World, shape: [usize; D]) -> Result<Self> {
+        Self::with_options(world, shape, &Options::new())
+    }
+
+    /// Like [`new`](Self::new), with settings other than the defaults. Collective.
+    pub fn with_options(world: &World, shape: [usize; D], options: &Options) -> Result<Self> {
+        const { assert!(D >= 1 && D <= 3, "a grid has 1 to 3 axes") };
+        world.require_same(
+            "the grid",
+            format_args!("{} cells, {}", show(shape), options.shared()),
+        )?;
+        let grid = split(&shape, options, world.size())?;
+        let tools = || -> Result<_> {
+            let pool = match options.threads {
+                Some(threads) => Pool::new(threads)?,
+                None => Pool::from_env(world.core_share())?,
+            };
+            options::check_device()?;
+            Ok((pool, Jit::from_env()?))
+        };
+        let (pool, jit) = agree(world, tools())?;
+
+        let own = cpu::machine(pool.threads());
+        let mut least = [own.private_cache, own.shared_cache, -(own.threads as i64)];
+        world.all_reduce(&mut least, Reduce::Min)?;
+        let machine = Machine {
+            private_cache: least[0],
+            shared_cache: least[1],
+            threads: -least[2] as usize,
+        };
+        let backend = Box::new(Cpu::new(pool, jit, options.flush_subnormals));
+        Ok(Self {
+            model: Model::new(D, pad(shape.map(|len| len as i64), 1)),
+            engine: Engine::new(world, grid, machine, backend),
+            dirty: [0; 4],
+        })
+    }
+
+    /// The number of cells along each axis of the whole grid.
+    pub fn shape(&self) -> [usize; D] {
+        unpad(self.model.shape)
+    }
+
+    /// The ranks that share the grid.
+    pub fn world(&self) -> &World {
+        &self.engine.world
+    }
+
+    /// Which rank owns which cells.
+    pub fn decomposition(&self) -> &Decomposition {
+        self.engine.grid()
+    }
+}
+
+fn split(shape: &[usize], options: &Options, ranks: usize) -> Result<Decomposition> {
+    let cells = shape
+        .iter()
+        .try_fold(1usize, |cells, &len| cells.checked_mul(len));
+    if shape.iter().any(|len| !(1..=LONGEST_AXIS).contains(len))
+        || cells.is_none_or(|n| n > MOST_CELLS)
+    {
+        return Err(Error::Setup(format!(
+            "a grid of {} cells cannot be made: an axis has 1 to {LONGEST_AXIS} cells, and the grid at most 2^46",
+            show(shape),
+        )));
+    }
+    let grid = match &options.split {
+        Some(parts) => Decomposition::with_process_grid(shape, parts, ranks)?,
+        None => Decomposition::new(shape, ranks)?,
+    };
+    if (0..shape.len()).all(|axis| grid.thinnest(axis) > 0) {
+        return Ok(grid);
+    }
+    // Empty blocks go first, so that the last face of an axis stays with the last cell.
+    let lengths = |axis: usize| -> Vec<usize> {
+        (0..grid.process_grid()[axis])
+            .rev()
+            .map(|block| grid.range(axis, block).len())
+            .collect()
+    };
+    Ok(Decomposition::from_lengths(
+        &(0..shape.len()).map(lengths).collect::<Vec<_>>(),
+    )?)
+}

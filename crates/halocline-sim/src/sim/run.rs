@@ -1,0 +1,137 @@
+//! Running steps, and asking what they did and will do.
+
+use ndarray::Array2;
+
+use super::Sim;
+use super::collective::dirty_bit;
+use crate::cells::show;
+use crate::plan::{self, Slot, StepPlan};
+use crate::{Counters, Receivers, Reduction, Result, Step};
+
+impl<const D: usize> Sim<D> {
+    /// Takes `step` this many times. The first run compiles it. Collective.
+    ///
+    /// Ask for many steps at once where you can: they then share their passes over memory, and
+    /// their exchanges.
+    pub fn run(&mut self, step: &Step, steps: usize) -> Result<()> {
+        let checked = self.model.steps.check(step.0);
+        let label = self.model.steps.label(step.0);
+        let call = format_args!(
+            "run {steps} of {label}, from number {}",
+            self.step_number(step).unwrap_or(0)
+        );
+        let (step, dirty) = self.open_with_dirty_bits(call, checked)?;
+        if dirty != [0; 4] {
+            for (field, _) in self.model.fields.iter() {
+                let (word, bit) = dirty_bit(field);
+                if dirty[word] & bit != 0 {
+                    self.engine.store.forget_ghosts(Slot::current(field));
+                }
+            }
+            self.dirty = [0; 4];
+        }
+        self.engine.run(&self.model, step, steps as u64)
+    }
+
+    /// Like [`run`](Self::run), and calls `hook` after every `every` steps and after the last, with
+    /// the number taken so far. Use it for output and progress. Collective.
+    pub fn run_with<E: From<crate::Error>>(
+        &mut self,
+        step: &Step,
+        steps: usize,
+        every: usize,
+        mut hook: impl FnMut(&mut Self, usize) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let table = &self.model.steps;
+        let checked = table.check(step.0).and_then(|step| match every {
+            0 => Err(table.error(step, "a hook cannot run every 0 steps")),
+            _ => Ok(()),
+        });
+        self.open(
+            format_args!(
+                "run {steps} of {}, stopping every {every}",
+                table.label(step.0)
+            ),
+            checked,
+        )?;
+        for done in (0..steps).step_by(every) {
+            let more = every.min(steps - done);
+            self.run(step, more)?;
+            hook(self, done + more)?;
+        }
+        Ok(())
+    }
+
+    /// How many times `step` has been taken, which is the [number](crate::Stage::step_number) of the
+    /// next. A [`sequence`](Self::sequence) counts for itself, not for its parts.
+    pub fn step_number(&self, step: &Step) -> Result<usize> {
+        let step = self.model.steps.check(step.0)?;
+        Ok(self
+            .engine
+            .taken
+            .get(&step)
+            .map_or(0, |&taken| taken as usize))
+    }
+
+    /// Sets the number of the next `step`, say to 0 to play its sources again.
+    pub fn set_step_number(&mut self, step: &Step, number: usize) -> Result<()> {
+        let step = self.model.steps.check(step.0)?;
+        if number > 1 << 62 {
+            return Err(self.model.steps.error(
+                step,
+                format!("its number cannot be {number}; the limit is 2^62"),
+            ));
+        }
+        self.engine.taken.insert(step, number as u64);
+        Ok(())
+    }
+
+    /// The value that `reduction` had in the last step that computed it. All ranks have it.
+    pub fn result(&self, reduction: Reduction) -> Result<f64> {
+        let table = &self.model.reductions;
+        let reduction = table.check(reduction.0)?;
+        let value = self.engine.results.get(&reduction).copied();
+        value.ok_or_else(|| table.error(reduction, "no step has computed it yet"))
+    }
+
+    /// What `receivers` have recorded since the last call: a row for each recording and a column for
+    /// each point, in the order given, on all ranks. Collective.
+    pub fn take_traces(&mut self, receivers: Receivers) -> Result<Array2<f64>> {
+        let table = &self.model.receivers;
+        let call = format_args!("take the traces of {}", table.label(receivers.0));
+        let receivers = self.open(call, table.check(receivers.0))?;
+        self.engine.take_traces(&self.model, receivers)
+    }
+
+    /// The work that this rank has done so far.
+    pub fn counters(&self) -> Counters {
+        self.engine.counters
+    }
+
+    /// This rank's plan for `step`, for people to read: buffers, halos, exchanges and tiles, and why.
+    pub fn explain(&self, step: &Step) -> Result<String> {
+        let (step, engine) = (self.model.steps.check(step.0)?, &self.engine);
+        let plan = StepPlan::new(&self.model, &engine.block, &engine.machine, step)?;
+        Ok(format!(
+            "step `{}` on {} cells\nranks: {}; this is rank {}, with cells {:?}\ndevice: {}\n{}",
+            self.model.steps.name(step),
+            show(self.shape()),
+            show(engine.grid().process_grid()),
+            engine.world.rank(),
+            engine.grid().block(engine.world.rank()),
+            engine.backend.describe(),
+            plan::explain(&self.model, &engine.block, &plan),
+        ))
+    }
+
+    /// The source of the kernels that run `step`, one after another. It compiles them. Collective.
+    pub fn generated_source(&mut self, step: &Step) -> Result<String> {
+        let table = &self.model.steps;
+        let step = self.open(
+            format_args!("compile {}", table.label(step.0)),
+            table.check(step.0),
+        )?;
+        let plan = self.engine.prepare(&self.model, step)?;
+        Ok(self.engine.backend.source(&plan).join("\n"))
+    }
+}

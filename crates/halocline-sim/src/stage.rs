@@ -1,0 +1,248 @@
+//! What the body of a step is handed.
+
+use std::array::from_fn;
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::ops::Range;
+
+use halocline_codegen::{Builder, Element, Expr, Float, IntoExpr, Stencil};
+
+use crate::cells::{Cells, show};
+use crate::model::{Assignment, Fold, Injection, Model, Recording, StageInfo, names};
+use crate::{Error, Field, Param, Receivers, Reduction, Sources};
+
+/// Describes one update of every cell, on a grid of `D` axes.
+///
+/// Within a stage every read sees the old values, whatever the order of the calls. The stage first
+/// records, then assigns and reduces, and then injects. A mistake is returned when the step is run.
+#[derive(Debug)]
+pub struct Stage<'k, 'm, const D: usize> {
+    builder: Builder<'k>,
+    model: &'m Model,
+    draft: &'m RefCell<Draft>,
+}
+
+#[derive(Debug, Default)]
+struct Draft {
+    info: StageInfo,
+    written: HashSet<usize>,
+    problem: Option<String>,
+}
+
+pub(crate) fn build<const D: usize>(
+    model: &Model,
+    name: &str,
+    body: impl for<'k> FnOnce(&Stage<'k, '_, D>),
+) -> Result<StageInfo, String> {
+    let draft = RefCell::default();
+    let stencil = Stencil::build(name, D, |builder| {
+        body(&Stage {
+            builder,
+            model,
+            draft: &draft,
+        })
+    });
+    let Draft {
+        mut info, problem, ..
+    } = draft.into_inner();
+    problem.map_or(Ok(()), Err)?;
+    info.name = name.to_owned();
+    info.stencil = match stencil {
+        Ok(stencil) => Some(stencil),
+        Err(halocline_codegen::Error::NoStores) if !info.recordings.is_empty() => None,
+        Err(halocline_codegen::Error::NoStores) => return Err("it does nothing".to_owned()),
+        Err(error) => return Err(error.to_string()),
+    };
+    for (number, injection) in info.injections.iter_mut().enumerate() {
+        let only = |output: &str| (output == names::scale(number)).then(|| output.to_owned());
+        injection.scale = info
+            .stencil
+            .as_ref()
+            .and_then(|all| all.retarget(only).ok());
+        let arrays = injection.scale.iter().flat_map(|scale| scale.arrays());
+        if let Some(array) = arrays
+            .into_iter()
+            .find(|array| array.footprint().has_offsets())
+        {
+            return Err(format!(
+                "the scale of a source reads `{}` at an offset",
+                array.name()
+            ));
+        }
+    }
+    Ok(info)
+}
+
+impl<'k, const D: usize> Stage<'k, '_, D> {
+    /// The old value of `field` in this cell. [`Expr::shift`] reaches the neighbours.
+    pub fn get<T: Element>(&self, field: Field<T>) -> Expr<'k, T> {
+        let Some(field) = self.note(self.model.fields.check(field.0)) else {
+            return Expr::constant(T::default());
+        };
+        let has = &self.model.fields[field].axes[3 - D..];
+        let axes: Vec<usize> = (0..D).filter(|&axis| has[axis]).collect();
+        self.builder
+            .load_along(self.model.fields.name(field), &axes)
+    }
+
+    /// The value that `param` has when the step is run.
+    pub fn param<T: Element>(&self, param: Param<T>) -> Expr<'k, T> {
+        match self.note(self.model.params.check(param.0)) {
+            Some(param) => self
+                .builder
+                .scalar(&names::param(self.model.params.name(param))),
+            None => Expr::constant(T::default()),
+        }
+    }
+
+    /// The global index of this cell along `axis`.
+    pub fn index(&self, axis: usize) -> Expr<'k, i32> {
+        self.builder.index(axis)
+    }
+
+    /// How many times the running step has been taken before: 0 the first time.
+    pub fn step_number(&self) -> Expr<'k, i64> {
+        self.builder.scalar(names::STEP_NUMBER)
+    }
+
+    /// Gives `field` a new value everywhere.
+    ///
+    /// `s.set(previous, s.get(u))` beside a new value for `u` copies nothing: if the two fields are
+    /// declared alike, they trade buffers.
+    pub fn set<T: Element>(&self, field: Field<T>, value: impl IntoExpr<'k, T>) {
+        if let Some(index) = self.written(field) {
+            self.assign(index, self.model.fields[index].cells(), value.into_expr());
+        }
+    }
+
+    /// Gives `field` a new value in a region of global indices. Where assignments overlap, the
+    /// later one wins; cells that none covers keep their values.
+    pub fn set_in<T: Element>(
+        &self,
+        field: Field<T>,
+        region: [Range<usize>; D],
+        value: impl IntoExpr<'k, T>,
+    ) {
+        let Some(index) = self.written(field) else {
+            return;
+        };
+        let mut cells = self.model.fields[index].cells();
+        let extent: [usize; D] = from_fn(|axis| cells.hi[axis + 3 - D] as usize);
+        for (axis, range) in region.iter().enumerate() {
+            if range.start > range.end || range.end > extent[axis] {
+                let problem = format!("the region {region:?} is not within its {}", show(extent));
+                self.note::<()>(Err(self.model.fields.error(index, problem)));
+                return;
+            }
+            cells = cells.with_range(axis + 3 - D, range.start as i64..range.end as i64);
+        }
+        self.assign(index, cells, value.into_expr());
+    }
+
+    /// Adds `value` over all cells, exactly, and rounds once. The last face of a walled axis is no
+    /// cell, and does not count. [`Sim::result`](crate::Sim::result) has the sum after a run.
+    pub fn sum<T: Float>(&self, into: Reduction, value: Expr<'k, T>) {
+        self.reduce(into, Fold::Sum, value);
+    }
+
+    /// Like [`sum`](Self::sum), for the least value. One NaN makes it NaN.
+    pub fn min<T: Float>(&self, into: Reduction, value: Expr<'k, T>) {
+        self.reduce(into, Fold::Min, value);
+    }
+
+    /// Like [`sum`](Self::sum), for the greatest value. One NaN makes it NaN.
+    pub fn max<T: Float>(&self, into: Reduction, value: Expr<'k, T>) {
+        self.reduce(into, Fold::Max, value);
+    }
+
+    /// Adds this step's row of the sources' series to the new value of `field`, spread
+    /// multilinearly over the nodes around each point, times `scale` at each node.
+    ///
+    /// `scale` is worked out once a run. It may use parameters, indices, and the values at the node
+    /// of fields that the step does not change.
+    pub fn inject<T: Float>(&self, field: Field<T>, sources: Sources, scale: impl IntoExpr<'k, T>) {
+        let table = &self.model.sources;
+        let (Some(field), Some(sources)) = (self.written(field), self.note(table.check(sources.0)))
+        else {
+            return;
+        };
+        let inside = table[sources].points.check(&self.model.fields[field]);
+        self.note(inside.map_err(|problem| table.error(sources, problem)));
+        let injections = &mut self.draft.borrow_mut().info.injections;
+        self.builder.store(
+            &names::scale(injections.len()),
+            scale.into_expr().cast::<f64>(),
+        );
+        injections.push(Injection {
+            field,
+            sources,
+            scale: None,
+        });
+    }
+
+    /// Appends the old value of `field` at the receivers, interpolated multilinearly, to their
+    /// [traces](crate::Sim::take_traces).
+    pub fn record<T: Float>(&self, receivers: Receivers, field: Field<T>) {
+        let table = &self.model.receivers;
+        let field = self.whole(field, "recorded");
+        let (Some(field), Some(receivers)) = (field, self.note(table.check(receivers.0))) else {
+            return;
+        };
+        let inside = table[receivers].check(&self.model.fields[field]);
+        self.note(inside.map_err(|problem| table.error(receivers, problem)));
+        self.draft
+            .borrow_mut()
+            .info
+            .recordings
+            .push(Recording { field, receivers });
+    }
+
+    fn assign<T: Element>(&self, field: usize, cells: Cells, value: Expr<'k, T>) {
+        let assignments = &mut self.draft.borrow_mut().info.assignments;
+        self.builder
+            .store(&names::assignment(assignments.len()), value);
+        assignments.push(Assignment { field, cells });
+    }
+
+    fn reduce<T: Float>(&self, into: Reduction, fold: Fold, value: Expr<'k, T>) {
+        if let Some(reduction) = self.note(self.model.reductions.check(into.0)) {
+            let reductions = &mut self.draft.borrow_mut().info.reductions;
+            self.builder
+                .store(&names::reduction(reductions.len()), value.cast::<f64>());
+            reductions.push((reduction, fold));
+        }
+    }
+
+    /// The place of a field that the stage changes.
+    fn written<T: Element>(&self, field: Field<T>) -> Option<usize> {
+        let index = self.whole(field, "changed by a step")?;
+        if self.draft.borrow_mut().written.insert(index) {
+            self.builder
+                .store(&names::unchanged(index), self.get(field));
+        }
+        Some(index)
+    }
+
+    /// The place of a field that lies on all axes.
+    fn whole<T>(&self, field: Field<T>, verb: &str) -> Option<usize> {
+        let fields = &self.model.fields;
+        self.note(fields.check(field.0).and_then(|index| {
+            match fields[index].axes[3 - D..].contains(&false) {
+                true => {
+                    Err(fields.error(index, format!("it lacks an axis, so it cannot be {verb}")))
+                }
+                false => Ok(index),
+            }
+        }))
+    }
+
+    fn note<T>(&self, result: Result<T, Error>) -> Option<T> {
+        let keep = |error: Error| {
+            self.draft
+                .borrow_mut()
+                .problem
+                .get_or_insert(error.to_string());
+        };
+        result.map_err(keep).ok()
+    }
+}

@@ -1,0 +1,78 @@
+//! Random programs on random splits and tilings, held to an oracle bit for bit.
+//!
+//! These live inside the crate because they force tilings that no cache size would choose, so that
+//! grids of a few cells have many tiles, seams and deep halos.
+
+mod oracle;
+mod program;
+mod simulate;
+
+use std::cell::Cell;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::plan::Tiling;
+use program::{Dice, Program};
+
+thread_local! {
+    /// The tiling of this thread rank, and whether it is also used across steps.
+    static FORCED: Cell<Option<(Tiling, bool)>> = const { Cell::new(None) };
+}
+
+/// The plain and skewed tilings that a test has asked for, where skewing is `legal`.
+pub(crate) fn forced_tiling<T>(
+    legal: &Result<T, String>,
+) -> Option<(Tiling, Result<Tiling, String>)> {
+    let (tiling, skewed) = FORCED.get()?;
+    let skewed = if skewed && legal.is_ok() {
+        Ok(tiling)
+    } else {
+        Err("a test says so".to_owned())
+    };
+    Some((tiling, skewed))
+}
+
+fn check<const D: usize>(dice: &mut Dice)
+where
+    ndarray::Dim<[usize; D]>: ndarray::Dimension,
+{
+    let program = Program::<D>::random(dice);
+    if dice.one_in(3) {
+        simulate::check::<f32, D>(&program, dice);
+    } else {
+        simulate::check::<f64, D>(&program, dice);
+    }
+}
+
+fn config() -> Config {
+    let cases = std::env::var("PROPTEST_CASES").map_or(24, |cases| cases.parse().unwrap());
+    let seed = std::env::var("PROPTEST_RNG_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let rng_seed = RngSeed::Fixed(seed);
+    Config {
+        cases,
+        rng_seed,
+        max_shrink_iters: 0,
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn random_programs_on_one_axis(seed: u64) {
+        check::<1>(&mut Dice(seed));
+    }
+
+    #[test]
+    fn random_programs_on_two_axes(seed: u64) {
+        check::<2>(&mut Dice(seed));
+    }
+
+    #[test]
+    fn random_programs_on_three_axes(seed: u64) {
+        check::<3>(&mut Dice(seed));
+    }
+}

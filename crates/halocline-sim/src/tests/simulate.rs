@@ -1,0 +1,199 @@
+//! Runs a program through the public API on thread ranks, and compares it with the oracle.
+
+use std::array::from_fn;
+
+use halocline_codegen::Float;
+use halocline_domain::{World, launch_threads};
+use ndarray::{Array2, Dim, Dimension};
+
+use super::oracle::{self, Outcome};
+use super::program::{Dice, FieldData, Leaves, Program, SERIES_ROWS, param, series, start};
+use crate::cells::FAR;
+use crate::plan::Tiling;
+use crate::{Boundary, FieldSpec, Options, Result, Sim};
+
+#[derive(Debug)]
+struct Setting<const D: usize> {
+    split: [usize; D],
+    threads: usize,
+    tiling: Tiling,
+    skewed: bool,
+}
+
+impl<const D: usize> Setting<D> {
+    fn random(dice: &mut Dice, skewed: bool) -> Self {
+        let mut split = [1; D];
+        for _ in 0..dice.roll(0..3) {
+            split[dice.roll(0..D)] = dice.roll(2..4);
+        }
+        let alignment = [1, 8][dice.roll(0..2)];
+        let whole_rows = dice.one_in(2);
+        let mut size = |most: usize| dice.roll(1..most) as i64;
+        let tiling = Tiling {
+            depth: size(5) as u64,
+            tile: [size(6), size(6), if whole_rows { FAR } else { 8 * size(4) }],
+            column: size(12),
+            parts: [size(4), size(4), if whole_rows { 1 } else { size(4) }],
+            alignment,
+        };
+        Self {
+            split,
+            threads: dice.roll(1..4),
+            tiling,
+            skewed,
+        }
+    }
+}
+
+pub fn check<T: Float, const D: usize>(program: &Program<D>, dice: &mut Dice)
+where
+    Dim<[usize; D]>: Dimension,
+{
+    let expected = oracle::run::<T, D>(program);
+    let skewed = !dice.one_in(4);
+    let setting = Setting::<D>::random(dice, skewed);
+    let outcomes = launch_threads(setting.split.iter().product(), |world| {
+        super::FORCED.set(Some((setting.tiling, setting.skewed)));
+        run::<T, D>(
+            world,
+            program,
+            &Options::new()
+                .split(&setting.split)
+                .threads(setting.threads),
+        )
+    });
+    let context = format!("{program:?}\n{setting:?}");
+    for (rank, got) in outcomes
+        .unwrap_or_else(|error| panic!("{error}\n{context}"))
+        .iter()
+        .enumerate()
+    {
+        assert_eq!(
+            got.fields.len(),
+            if rank == 0 { expected.fields.len() } else { 0 }
+        );
+        for (field, (got, expected)) in got.fields.iter().zip(&expected.fields).enumerate() {
+            let wrong: Vec<_> = (0..expected.len())
+                .filter(|&cell| got[cell] != expected[cell])
+                .take(20)
+                .collect();
+            assert!(
+                wrong.is_empty(),
+                "field {field} differs at {wrong:?}\n{context}"
+            );
+        }
+        assert_eq!(
+            got.results, expected.results,
+            "results on rank {rank}\n{context}"
+        );
+        assert_eq!(
+            got.traces, expected.traces,
+            "traces on rank {rank}\n{context}"
+        );
+    }
+}
+
+fn spec<T: Float, const D: usize>(data: &FieldData<D>) -> FieldSpec<T, D> {
+    let typed = |side| match side {
+        Boundary::Value(value) => Boundary::Value(T::from_f64(value)),
+        Boundary::Mirror => Boundary::Mirror,
+        Boundary::OddMirror => Boundary::OddMirror,
+        Boundary::Periodic => Boundary::Periodic,
+    };
+    let along: Vec<usize> = (0..D).filter(|&axis| data.along[axis]).collect();
+    let spec = FieldSpec::new(data.sides.map(|sides| sides.map(typed))).along(&along);
+    (0..D)
+        .filter(|&axis| data.faces[axis])
+        .fold(spec, FieldSpec::faces)
+}
+
+fn run<T: Float, const D: usize>(
+    world: &World,
+    program: &Program<D>,
+    options: &Options,
+) -> Result<Outcome>
+where
+    Dim<[usize; D]>: Dimension,
+{
+    let mut sim = Sim::with_options(world, program.shape, options)?;
+    let mut fields = Vec::new();
+    for (number, data) in program.fields.iter().enumerate() {
+        fields.push(sim.field::<T>(&format!("f{number}"), spec(data)));
+        sim.fill(fields[number], |at| T::from_f64(start(number, at)))?;
+    }
+    let knob = sim.param("knob", T::default());
+    let (mut steps, mut reductions, mut all_receivers) = (Vec::new(), Vec::new(), Vec::new());
+    for (number, stage) in program.stages.iter().enumerate() {
+        let name = format!("stage {number}");
+        let totals = ["sum", "min", "max"].map(|fold| sim.reduction(&format!("{fold} {number}")));
+        let sources = stage.injection.as_ref().map(|(_, points, _)| {
+            sim.sources(
+                &name,
+                points,
+                Array2::from_shape_fn((SERIES_ROWS, points.len()), |(n, p)| series(n, p)),
+            )
+        });
+        let receivers = stage
+            .recording
+            .as_ref()
+            .map(|(_, points)| sim.receivers(&name, points));
+        steps.push(sim.step(&name, |s| {
+            let leaves = Leaves {
+                fields: fields.iter().map(|&field| s.get(field)).collect(),
+                indices: (0..D).map(|axis| s.index(axis)).collect(),
+                param: s.param(knob),
+                step_number: s.step_number(),
+            };
+            for (field, region, tree) in &stage.assignments {
+                match region {
+                    Some(region) => s.set_in(fields[*field], region.clone(), tree.expr(&leaves)),
+                    None => s.set(fields[*field], tree.expr(&leaves)),
+                }
+            }
+            if let Some(tree) = &stage.reduced {
+                s.sum(totals[0], tree.expr(&leaves));
+                s.min(totals[1], tree.expr(&leaves));
+                s.max(totals[2], tree.expr(&leaves));
+                reductions.extend(totals);
+            }
+            if let (Some((field, _, scale)), Some(sources)) = (&stage.injection, sources) {
+                s.inject(fields[*field], sources, scale.expr(&leaves));
+            }
+            if let (Some((field, _)), Some(receivers)) = (&stage.recording, receivers) {
+                s.record(receivers, fields[*field]);
+            }
+        }));
+        all_receivers.push(receivers);
+    }
+    let step = sim.sequence("all", &steps);
+
+    let mut outcome = Outcome::default();
+    for (run, &(steps, field, at)) in program.runs.iter().enumerate() {
+        // Only the ranks that hold the cell touch the field.
+        let owned = sim.owned(fields[field])?;
+        if (0..D).all(|axis| owned[axis].contains(&at[axis])) {
+            let local: [usize; D] = from_fn(|axis| at[axis] - owned[axis].start);
+            sim.local_mut(fields[field])?.into_dyn()[&local[..]] = T::from_f64(2.0);
+        }
+        sim.set_param(knob, T::from_f64(param(run)))?;
+        sim.run(&step, steps)?;
+        for &reduction in &reductions {
+            outcome.results.push(sim.result(reduction)?.to_bits());
+        }
+    }
+    for &field in &fields {
+        outcome.fields.extend(
+            sim.gather(field)?
+                .map(|all| all.iter().map(|&x| x.into().to_bits()).collect()),
+        );
+    }
+    for receivers in all_receivers {
+        let traces = receivers
+            .map(|receivers| sim.take_traces(receivers))
+            .transpose()?;
+        outcome
+            .traces
+            .push(traces.iter().flatten().map(|x| x.to_bits()).collect());
+    }
+    Ok(outcome)
+}
