@@ -76,8 +76,8 @@ impl Jit {
     }
 
     /// Also records every stencil that is compiled in `folder`, for [`with_kernels`](Self::with_kernels)
-    /// to use where there is no compiler. Each is built as it was asked for and for any strides,
-    /// for each of the named `cpus`, or for this `Jit`'s CPU if there are none.
+    /// to use where there is no compiler. Each is built as it was asked for, and in a general form
+    /// for any strides and constants, for each of the named `cpus`, or else for this `Jit`'s CPU.
     #[must_use]
     pub fn preparing(
         mut self,
@@ -91,8 +91,8 @@ impl Jit {
         self
     }
 
-    /// Takes kernels from a `folder` filled by [`preparing`](Self::preparing): the one with the
-    /// strides asked for if it is there, else the one for any strides. Only a stencil that the
+    /// Takes kernels from a `folder` filled by [`preparing`](Self::preparing): the very one
+    /// asked for if it is there, else its general form. Only a stencil that the
     /// folder lacks is compiled. The folder is [trusted](crate::Library#trust) like the program.
     #[must_use]
     pub fn with_kernels(mut self, folder: impl Into<PathBuf>) -> Self {

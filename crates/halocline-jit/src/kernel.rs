@@ -14,9 +14,12 @@ use crate::{Binding, Error, Jit};
 #[derive(Clone)]
 pub struct Kernel(Arc<Loaded>);
 
+#[derive(Clone)]
 struct Loaded {
     signature: Signature,
     source: String,
+    /// The bits of scalars that the function takes after those of the signature.
+    constants: Vec<u64>,
     function: Function,
     _module: Arc<Module>,
 }
@@ -36,6 +39,7 @@ impl Kernel {
         Ok(Self(Arc::new(Loaded {
             signature,
             source,
+            constants: Vec::new(),
             function,
             _module: module,
         })))
@@ -81,6 +85,23 @@ impl Kernel {
         let mut call = Call::empty(self);
         call.recheck(arrays, scalars, region, global_offset)?;
         Ok(call)
+    }
+
+    /// This kernel with its last scalars set for good, and gone from its signature.
+    pub(crate) fn with_constants(self, values: &[Value]) -> Self {
+        let mut loaded = Arc::unwrap_or_clone(self.0);
+        for value in values.iter().rev() {
+            let scalar = loaded.signature.scalars.pop();
+            assert_eq!(scalar.map(|scalar| scalar.element), Some(value.ty()));
+        }
+        loaded
+            .constants
+            .splice(..0, values.iter().map(|value| value.bits()));
+        Self(Arc::new(loaded))
+    }
+
+    pub(crate) fn constants(&self) -> &[u64] {
+        &self.0.constants
     }
 
     pub(crate) fn function(&self) -> Function {

@@ -1,6 +1,7 @@
 //! A validated stencil: the arrays and scalars it takes, and what it stores in each cell.
 
 mod builder;
+mod constants;
 mod footprint;
 mod interpreter;
 

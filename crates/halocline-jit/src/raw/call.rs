@@ -54,7 +54,7 @@ impl Call {
             function: kernel.function(),
             slots: Vec::with_capacity(signature.arrays.len()),
             strides: Vec::with_capacity(signature.arrays.len()),
-            scalars: Vec::with_capacity(signature.scalars.len()),
+            scalars: Vec::with_capacity(signature.scalars.len() + kernel.constants().len()),
             scratch_count: 0,
             region: NOTHING,
             global_offset: [0; 3],
@@ -85,6 +85,7 @@ impl Call {
         self.scalars.clear();
         self.scalars
             .extend(scalars.iter().map(|value| value.bits()));
+        self.scalars.extend(self.kernel.constants());
         self.scratch_count = self.slots.iter().filter(|slot| slot.scratch).count();
         (self.region, self.global_offset) = (region, global_offset);
         Ok(())

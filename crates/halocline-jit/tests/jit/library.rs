@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use halocline_jit::codegen::{Builder, Stencil};
 use halocline_jit::{Cache, Compiler, Config, Error, Jit, Library, LibraryBuilder, Manifest};
 use ndarray::Array2;
 use tempfile::TempDir;
@@ -273,6 +274,39 @@ fn a_prepared_folder_gives_the_exact_kernel_or_else_the_general_one() -> Result<
         fs::write(object, "").unwrap();
     }
     assert_fails(jit.compile(&lopsided()), &["damaged"]);
+    Ok(())
+}
+
+#[test]
+fn constants_may_differ_from_those_of_the_preparing_run() -> Result<(), Error> {
+    let stencil = |cells: i32| {
+        let body = |k: Builder<'_>| {
+            let scaled = k.load::<f64>("x") / f64::from(cells) + k.scalar::<f64>("constant 0");
+            k.store("y", k.index(0).eq(cells - 1).select(-1.0, scaled));
+        };
+        Stencil::build("sized", 1, body).unwrap()
+    };
+    let (cold, folder) = (Cold::new(), TempDir::new().unwrap());
+    cold.clone()
+        .preparing(folder.path(), [])
+        .compile(&stencil(8))?;
+
+    for cells in [8, 20] {
+        let kernel = without_compiler(folder.path()).compile(&stencil(cells))?;
+        let compiled = cold.compile(&stencil(cells))?;
+        assert_eq!(kernel.signature(), compiled.signature());
+        assert_eq!(kernel.source().contains("constant_1"), cells != 8);
+
+        let (x, mut y) = (vec![3.0; cells as usize], vec![0.0; cells as usize]);
+        kernel
+            .bind()
+            .with("x", &x)?
+            .with("y", &mut y)?
+            .with("constant 0", 0.5)?
+            .run()?;
+        assert_eq!(y.pop(), Some(-1.0));
+        assert!(y.iter().all(|&cell| cell == 3.0 / f64::from(cells) + 0.5));
+    }
     Ok(())
 }
 
