@@ -2,7 +2,7 @@
 //! spelling of every operation. Generated code includes no standard header.
 
 use super::text::{literal, type_name};
-use crate::ir::Op;
+use crate::ir::{Math, Op};
 use crate::{Type, Value};
 
 /// What differs between target languages.
@@ -12,16 +12,20 @@ pub(crate) struct Dialect {
     pub(crate) inline: &'static str,
     /// What stands before the name of a math function.
     pub(crate) math_prefix: &'static str,
+    /// Whether to keep the compiler from seeing the operands of `pow`.
+    hides_powers: bool,
 }
 
 impl Dialect {
     pub(crate) const C: Self = Self {
         inline: "static inline",
         math_prefix: "__builtin_",
+        hides_powers: true,
     };
     pub(crate) const CUDA: Self = Self {
         inline: "static __device__ __forceinline__",
         math_prefix: "",
+        hides_powers: false,
     };
 }
 
@@ -108,6 +112,16 @@ impl Prelude {
             (Op::Not, _) if ty == Type::Bool => format!("(!{a})"),
             (Op::Cast(Type::Bool), _) => format!("({a} != 0)"),
             (Op::Cast(to), _) if is_plain_cast(ty, to) => format!("({}){a}", self.ty(to)),
+            // Clang rewrites a power with a constant operand into forms that round differently.
+            (Op::Math(Math::Pow), _) if self.dialect.hides_powers => {
+                let (t, suffix) = (self.ty(ty), if ty == Type::F32 { "f" } else { "" });
+                let args = format!("volatile {t} a, volatile {t} b");
+                let body = format!("return {}pow{suffix}(a, b);", self.dialect.math_prefix);
+                format!(
+                    "{}({a}, {b})",
+                    self.function(&t, &format!("pow_{t}"), &args, &body)
+                )
+            }
             (Op::Math(math), _) => {
                 let name = format!("{math:?}").to_lowercase();
                 let suffix = if ty == Type::F32 { "f" } else { "" };

@@ -4,7 +4,7 @@
 mod cuda;
 mod program;
 
-use halocline_jit::codegen::{Interpreter, Stencil, Type, Value};
+use halocline_jit::codegen::{Expr, Interpreter, Stencil, Type, Value};
 use halocline_jit::raw::Array;
 use halocline_jit::{Compiler, Jit, Kernel};
 use program::{FUNCTIONS, Op, Step, edges};
@@ -276,6 +276,35 @@ fn an_integer_divided_by_itself() {
     );
     for (name, jit) in targets(&compilers().map(Cold::with)) {
         trial.check(&jit.compile(&stencil).unwrap(), &name);
+    }
+}
+
+/// Compilers like to turn these into `x * x`, `sqrt` or `exp2`, which round differently.
+#[test]
+fn powers_with_a_constant() {
+    let stencil = Stencil::build("powers", 1, |k| {
+        let (wide, narrow) = (k.load::<f64>("wide"), k.load::<f32>("narrow"));
+        for constant in [2.0, 0.5, -1.0, 8.0, 10.0] {
+            k.store(&format!("wide ^ {constant}"), wide.powf(constant));
+            k.store(&format!("narrow ^ {constant}"), narrow.powf(constant));
+            k.store(
+                &format!("{constant} ^ wide"),
+                Expr::constant(constant).powf(wide),
+            );
+        }
+    });
+    let (stencil, extents) = (stencil.unwrap(), [1, 1, 20_000]);
+    let trial = Trial::random(
+        &stencil,
+        extents,
+        Memory::for_each_array(&stencil, extents, 1),
+        0,
+    );
+    for jit in compilers().map(Cold::with) {
+        trial.check(
+            &jit.compile(&stencil).unwrap(),
+            jit.compiler_version().unwrap(),
+        );
     }
 }
 
