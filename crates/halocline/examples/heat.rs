@@ -44,6 +44,16 @@ struct Args {
     common: Common,
 }
 
+impl Args {
+    /// An error that names the file or flag from which the grid's shape came.
+    fn bad_grid(&self, problem: String) -> Error {
+        Error::other(match &self.input {
+            Some(file) => format!("`{}`: {problem}", file.display()),
+            None => format!("--size: {problem}"),
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Kind {
     Zero,
@@ -56,25 +66,19 @@ fn order() -> impl TypedValueParser<Value = usize> {
 }
 
 fn main() -> ExitCode {
-    let args = Args::parse();
+    let args: Args = common::parse();
     common::launch(|world| {
         let shape = match &args.input {
             Some(input) => world.agree(npy_shape(input))?,
             None => args.size.0.clone(),
         };
-        let origin = args
-            .input
-            .as_ref()
-            .map_or("--size".into(), |input| format!("`{}`", input.display()));
         match shape[..] {
-            _ if shape.contains(&0) => Err(Error::other(format!(
-                "{origin}: the shape {shape:?} has no cells"
-            ))),
+            _ if shape.contains(&0) => {
+                Err(args.bad_grid(format!("the shape {shape:?} has no cells")))
+            }
             [a, b] => heat(world, [a, b], &args),
             [a, b, c] => heat(world, [a, b, c], &args),
-            _ => Err(Error::other(format!(
-                "{origin}: the shape {shape:?} is neither 2-D nor 3-D"
-            ))),
+            _ => Err(args.bad_grid(format!("the shape {shape:?} is neither 2-D nor 3-D"))),
         }
     })
 }

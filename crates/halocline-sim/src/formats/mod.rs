@@ -4,3 +4,5 @@ mod error;
 pub(crate) mod npy;
 pub(crate) mod png;
 mod replace;
+
+pub(crate) use replace::Staged;

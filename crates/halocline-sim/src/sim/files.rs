@@ -5,13 +5,14 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use halocline_codegen::{Element, Type, Value};
+use halocline_domain::World;
 use ndarray::{ArrayBase, Axis, Ix3, IxDyn, RawData};
 
 use super::Sim;
 use crate::cells::show;
 use crate::engine::agree;
 use crate::formats::npy::{self, Mask, NpyReader, Stored};
-use crate::formats::png;
+use crate::formats::{Staged, png};
 use crate::model::FieldInfo;
 use crate::{Error, Field, Result};
 
@@ -31,6 +32,13 @@ macro_rules! with_stored {
 /// The shape of the array in a `.npy` file, from its header. Use it to size a grid to its input.
 pub fn npy_shape(path: impl AsRef<Path>) -> Result<Vec<usize>> {
     Ok(NpyReader::open(path.as_ref())?.shape().to_vec())
+}
+
+/// Fails if a file could not be saved at `path`, and changes nothing. Call it before a long run, to
+/// learn of a mistyped folder at once. Collective.
+pub fn check_output(world: &World, path: impl AsRef<Path>) -> Result<()> {
+    let tried = world.is_root().then(|| Staged::create(path.as_ref()));
+    agree(world, tried.transpose().map(drop).map_err(Error::from))
 }
 
 impl<const D: usize> Sim<D> {

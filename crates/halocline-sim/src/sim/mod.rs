@@ -7,7 +7,7 @@ mod files;
 mod options;
 mod run;
 
-pub use files::npy_shape;
+pub use files::{check_output, npy_shape};
 use halocline_domain::{Decomposition, Reduce, World};
 use halocline_jit::{Jit, Pool};
 pub use options::Options;

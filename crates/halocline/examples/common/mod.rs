@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use halocline::prelude::*;
+use halocline::sim::check_output;
 use indicatif::{ProgressBar, ProgressStyle};
 
 /// The flags of every example.
@@ -23,8 +24,12 @@ pub struct Common {
 }
 
 impl Common {
-    /// The settings for a grid of `axes` axes on `world`.
+    /// The settings for a grid of `axes` axes on `world`. An output that cannot be written is
+    /// refused now, and not after the run.
     pub fn options(&self, world: &World, axes: usize) -> Result<Options, Error> {
+        for output in self.output.iter().chain(&self.png) {
+            check_output(world, output)?;
+        }
         let Some(Sizes(split)) = &self.split else {
             return Ok(Options::new());
         };
@@ -81,6 +86,16 @@ pub fn finite(text: &str) -> Result<f64, &'static str> {
         .ok()
         .filter(|x: &f64| x.is_finite())
         .ok_or("expected a finite number")
+}
+
+/// Parses the command line. Of the processes of an MPI job, only the first prints help or an error.
+pub fn parse<A: clap::Parser>() -> A {
+    A::try_parse().unwrap_or_else(|error| {
+        if halocline::launch(|world| Ok::<_, Error>(world.is_root())).unwrap_or(true) {
+            error.exit();
+        }
+        std::process::exit(0)
+    })
 }
 
 /// Runs `program` on all ranks, and has the root print the line that it returns.

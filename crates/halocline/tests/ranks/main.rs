@@ -1,0 +1,16 @@
+//! Simulations on MPI ranks. `cargo xtask test` starts this under each launcher.
+//!
+//! The first argument names the job.
+
+mod failures;
+
+use halocline::prelude::*;
+
+fn main() -> Result<(), Error> {
+    let job = std::env::args().nth(1).expect("name a job");
+    let expected = std::env::var("HALOCLINE_RANKS").or(std::env::var("EXPECTED_RANKS"));
+    halocline::launch(|world| {
+        assert_eq!(Ok(world.size().to_string()), expected, "the world's size");
+        failures::run(world, &job)
+    })
+}

@@ -1,0 +1,229 @@
+//! The `heat` example is right, and writes the same bytes however it is run.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+
+use super::PACKAGE;
+use super::plain_heat::Grid;
+use crate::harness::{Job, Launcher, Program, RANK_COUNTS, Setup, Suite};
+use crate::process::Output;
+
+/// Stable at every order on three axes.
+const RATE: f64 = 0.04;
+/// The plain loop adds in another order.
+const ROUNDING: f64 = 1e-13;
+
+pub fn program() -> Program {
+    Program::example(PACKAGE, "heat")
+}
+
+pub fn add(suite: &mut Suite) {
+    let mut check = |setup, name: &str, body: fn(&Launcher) -> Result<()>| {
+        suite.check(setup, &format!("heat {name}"), &[program()], body);
+    };
+    check(Setup::OpenMpi, "agrees with a plain loop", orders_and_kinds);
+    check(
+        Setup::OpenMpi,
+        "on axes shorter than its stencil",
+        short_axes,
+    );
+    check(Setup::OpenMpi, "writes the same bytes", same_bytes);
+    check(Setup::OpenMpi, "tiled in time across ranks", tiled);
+    check(Setup::OpenMpi, "copies in 0 steps", no_steps);
+    for setup in [
+        Setup::OpenMpiDefault,
+        Setup::OpenMpiTcp,
+        Setup::Mpich,
+        Setup::MpichTcp,
+    ] {
+        check(setup, "writes the same bytes", same_bytes_elsewhere);
+    }
+}
+
+/// The input and flags of a run.
+#[derive(Clone, Copy, Debug)]
+struct Problem<'a> {
+    shape: &'a [usize],
+    order: usize,
+    boundary: &'a str,
+    steps: usize,
+}
+
+const FLAT: Problem = Problem {
+    shape: &[29, 37],
+    order: 8,
+    boundary: "periodic,insulated",
+    steps: 5,
+};
+
+const SOLID: Problem = Problem {
+    shape: &[13, 11, 19],
+    order: 4,
+    boundary: "insulated,zero,periodic",
+    steps: 5,
+};
+
+/// A run whose result the plain loop has confirmed.
+struct Solved<'a> {
+    problem: Problem<'a>,
+    file: Vec<u8>,
+    sum: String,
+}
+
+impl<'a> Problem<'a> {
+    fn run(&self, launcher: &Launcher, job: Job) -> Result<(Output, Vec<u8>)> {
+        let flags = format!(
+            "--input in.npy --output out.npy --rate {RATE} --order {} --boundary {} --steps {}",
+            self.order, self.boundary, self.steps
+        );
+        let output = launcher.run(&job.program(&program()).args(flags.split(' ')))?;
+        let file = launcher.read("out.npy")?;
+        fs::remove_file(launcher.folder().join("out.npy"))?;
+        Ok((output, file))
+    }
+
+    /// Writes the input, and holds a run on one rank to the plain loop.
+    fn solve(self, launcher: &Launcher) -> Result<Solved<'a>> {
+        let mut expected = Grid::noise(self.shape);
+        fs::write(launcher.folder().join("in.npy"), expected.to_npy())?;
+        let (output, file) = self.run(launcher, Job::alone())?;
+        let kinds: Vec<_> = self.boundary.split(',').collect();
+        (0..self.steps).for_each(|_| expected.step(RATE, self.order, &kinds));
+
+        let found = expected.read_like(&file).context(output.command.clone())?;
+        let error = found.distance(&expected);
+        ensure!(error < ROUNDING, "{self:?} is off by {error:e}");
+        let (sum, exact) = (output.summary()?.text("sum")?.to_owned(), found.exact_sum());
+        ensure!(
+            sum == format!("{exact:?}"),
+            "{self:?} printed sum={sum}, but its output sums to {exact:?}"
+        );
+        Ok(Solved {
+            problem: self,
+            file,
+            sum,
+        })
+    }
+}
+
+impl Solved<'_> {
+    /// Fails unless `job` leaves the same file and prints the same sum, once.
+    fn same_on(&self, launcher: &Launcher, job: Job) -> Result<Output> {
+        let name = format!("{:?} as `{job}`", self.problem);
+        let (output, file) = self.problem.run(launcher, job)?;
+        ensure!(file == self.file, "{name} wrote other bytes than one rank");
+        let sum = output.summary()?.text("sum")?.to_owned();
+        ensure!(sum == self.sum, "{name} sums to {sum}, not {}", self.sum);
+        Ok(output)
+    }
+}
+
+fn thread_ranks(ranks: usize) -> Job {
+    Job::alone().env("HALOCLINE_RANKS", ranks.to_string())
+}
+
+fn with_threads(job: Job, threads: usize) -> Job {
+    job.env("HALOCLINE_THREADS", threads.to_string())
+}
+
+fn orders_and_kinds(launcher: &Launcher) -> Result<()> {
+    for (base, mixed) in [(FLAT, "zero,periodic"), (SOLID, "periodic,insulated,zero")] {
+        for order in [2, 4, 6, 8] {
+            for boundary in ["zero", "insulated", "periodic", base.boundary, mixed] {
+                let problem = Problem {
+                    order,
+                    boundary,
+                    ..base
+                };
+                problem.solve(launcher)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Ghosts then wrap or reflect several times, and some ranks own no cells.
+fn short_axes(launcher: &Launcher) -> Result<()> {
+    for shape in [&[1, 3][..], &[3, 1, 2]] {
+        let mixed = ["insulated", "periodic", "zero"][..shape.len()].join(",");
+        for boundary in ["zero", "insulated", "periodic", &mixed] {
+            let problem = Problem {
+                shape,
+                boundary,
+                ..FLAT
+            };
+            let solved = problem.solve(launcher)?;
+            solved.same_on(launcher, thread_ranks(3))?;
+            if boundary == mixed {
+                solved.same_on(launcher, Job::ranks(4))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn same_bytes(launcher: &Launcher) -> Result<()> {
+    // No split divides its axis, and 7 ranks leave blocks thinner than the stencil's reach.
+    let flat = [(6, "3x2"), (4, "1x4")];
+    let solid = [(7, "1x7x1"), (4, "2x1x2")];
+    for (problem, splits) in [(FLAT, flat), (SOLID, solid)] {
+        let solved = problem.solve(launcher)?;
+        for ranks in RANK_COUNTS {
+            solved.same_on(launcher, Job::ranks(ranks))?;
+            solved.same_on(launcher, thread_ranks(ranks))?;
+        }
+        for (ranks, split) in splits {
+            solved.same_on(launcher, Job::ranks(ranks).args(["--split", split]))?;
+        }
+    }
+    Ok(())
+}
+
+fn same_bytes_elsewhere(launcher: &Launcher) -> Result<()> {
+    let (flat, solid) = (Job::ranks(3), Job::ranks(2).args(["--split", "1x1x2"]));
+    FLAT.solve(launcher)?.same_on(launcher, flat)?;
+    SOLID.solve(launcher)?.same_on(launcher, solid)?;
+    Ok(())
+}
+
+/// Grids beyond any private cache, which threads really share.
+fn tiled(launcher: &Launcher) -> Result<()> {
+    let solid = Problem {
+        shape: &[131, 70, 67],
+        order: 2,
+        boundary: "periodic,insulated,zero",
+        steps: 9,
+    };
+    let flat = Problem {
+        shape: &[803, 701],
+        order: 4,
+        boundary: "insulated,periodic",
+        steps: 7,
+    };
+    for problem in [solid, flat] {
+        let solved = problem.solve(launcher)?;
+        let explained = with_threads(Job::ranks(2), 1).arg("--explain");
+        let plan = solved.same_on(launcher, explained)?.stdout;
+        let depth = plan.split_once("\ntiled in time: up to ");
+        let depth = depth.and_then(|(_, rest)| rest.split(' ').next()?.parse::<u32>().ok());
+        ensure!(
+            depth > Some(1) && plan.contains("exchanges u"),
+            "{problem:?} is not tiled in time across 2 ranks:\n{plan}"
+        );
+        for threads in 1..=3 {
+            solved.same_on(launcher, with_threads(Job::alone(), threads))?;
+        }
+        solved.same_on(launcher, with_threads(Job::ranks(3), 2))?;
+    }
+    Ok(())
+}
+
+fn no_steps(launcher: &Launcher) -> Result<()> {
+    for base in [FLAT, SOLID] {
+        let solved = Problem { steps: 0, ..base }.solve(launcher)?;
+        ensure!(solved.file == launcher.read("in.npy")?, "it is no copy");
+        solved.same_on(launcher, Job::ranks(3))?;
+    }
+    Ok(())
+}
