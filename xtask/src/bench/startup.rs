@@ -27,12 +27,14 @@ pub fn run(args: &Args) -> Result<()> {
             .arg(peer_source("devito_startup.py"))
             .env("TMPDIR", caches);
         devito.envs([("DEVITO_LANGUAGE", "openmp"), ("DEVITO_LOGGING", "ERROR")]);
-        let mut halocline = Command::new(&ours);
-        halocline.env("HALOCLINE_CACHE", caches);
-        [
-            Contender::new("Devito", devito),
-            Contender::new("halocline", halocline),
-        ]
+        let [jit, sim] = ["jit", "sim"].map(|layer| {
+            let mut command = Command::new(&ours);
+            command
+                .arg(layer)
+                .env("HALOCLINE_CACHE", caches.join(layer));
+            Contender::new(format!("halocline-{layer}"), command)
+        });
+        [Contender::new("Devito", devito), jit, sim]
     };
     let [cold_caches, warm_caches] =
         ["cold", "warm"].map(|name| workspace::target().join("peers/startup").join(name));

@@ -1,5 +1,6 @@
 //! One file for each crate whose tests need more than `cargo test`.
 
+mod compiling;
 mod domain;
 mod halocline;
 mod jit;
@@ -13,6 +14,7 @@ pub fn all() -> Vec<Suite> {
         rma::suite(),
         domain::suite(),
         jit::suite(),
+        compiling::suite(),
         halocline::suite(),
     ]
 }
