@@ -3,7 +3,7 @@
 use halocline_domain::{
     Decomposition, ExchangePlan, Halo, Launcher, Layout, Result, World, launch,
 };
-use mpi::traits::{Communicator, Destination, Source};
+use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
 use ndarray::Array1;
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
@@ -63,17 +63,14 @@ pub fn run(names: &[String]) -> Result<()> {
     })?;
     assert!(!mpi::environment::is_finalized());
     if std::env::var("MPI_SETUP").unwrap() == "mpich-tcp" {
-        meet_outside_mpi(comm.rank(), comm.size());
+        // Over TCP, `MPI_Finalize` of MPICH 4.0 may hang in any program. All have passed by now.
+        comm.barrier();
+        if comm.rank() == 0 {
+            comm.abort(0);
+        }
+        comm.barrier();
     }
     Ok(())
-}
-
-/// Over TCP, MPICH 4.0 can hang if one rank finalizes while another is in an earlier call.
-fn meet_outside_mpi(rank: i32, size: i32) {
-    std::fs::write(format!("done-{rank}"), "").unwrap();
-    while !(0..size).all(|rank| std::fs::exists(format!("done-{rank}")).unwrap()) {
-        std::thread::sleep(std::time::Duration::from_millis(1));
-    }
 }
 
 /// Runs each check that fits, on as many of the first ranks as it needs.
