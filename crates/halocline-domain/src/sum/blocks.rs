@@ -59,7 +59,7 @@ impl Window {
     pub(super) const NONE: Self = Self { top: 0, levels: 0 };
 
     /// The fewest levels that hold `span`, with the spare bits on both sides of it.
-    #[inline(always)]
+    #[inline(never)]
     fn around(span: Span) -> Self {
         let levels = (span.top - span.bottom + LEVEL_BITS - 1) / LEVEL_BITS;
         let spare = levels * LEVEL_BITS - (span.top - span.bottom);
@@ -77,6 +77,12 @@ impl Window {
         span.is_ordinary
             && span.top <= self.top
             && span.bottom >= self.top - LEVEL_BITS * self.levels as i32
+    }
+
+    /// Whether it holds `span`, and one level fewer could not.
+    #[inline(always)]
+    fn suits(self, span: Span) -> bool {
+        self.holds(span) && span.top - span.bottom > LEVEL_BITS * (self.levels as i32 - 1)
     }
 
     /// The exponent of the integers of `level`. Its constant is then a normal number.
@@ -114,7 +120,10 @@ fn add_blocks<T: Float>(sum: &mut ExactSum, values: &[T]) {
                 _ => pass::<T, MAX_LEVELS>(values, window, &mut totals),
             };
             if let Some(span) = span {
-                sum.window = Window::around(span);
+                // Keeping a window that suits lets the next pass start before this one has ended.
+                if !window.suits(span) {
+                    sum.window = Window::around(span);
+                }
                 if window.holds(span) {
                     (0..window.levels)
                         .for_each(|level| sum.add_term(totals[level], window.unit(level)));
