@@ -114,6 +114,9 @@ fn ring(world: &World) -> Result<ExchangePlan> {
 fn the_form_is_in_use(world: &World, name: &str) -> Result<()> {
     let plan = ring(world)?;
     let has_windows = !std::env::var("MPI_SETUP").unwrap().ends_with("tcp");
+    if std::env::var_os("MPIR_CVAR_ODD_EVEN_CLIQUES").is_some() {
+        assert_eq!(world.node_size(), world.size() / 2, "two nodes");
+    }
     let first_on_node = {
         let node = world.communicator().unwrap().split_shared(0);
         let mut first = world.rank();
