@@ -28,6 +28,7 @@ macro_rules! with_stored {
         }
     };
 }
+pub(crate) use with_stored;
 
 /// The shape of the array in a `.npy` file, from its header. Use it to size a grid to its input.
 pub fn npy_shape(path: impl AsRef<Path>) -> Result<Vec<usize>> {
@@ -241,7 +242,7 @@ impl Sim<3> {
     }
 }
 
-fn file_error(path: &Path, problem: impl Into<String>) -> Error {
+pub(super) fn file_error(path: &Path, problem: impl Into<String>) -> Error {
     Error::File {
         path: path.to_owned(),
         problem: problem.into(),
@@ -249,7 +250,10 @@ fn file_error(path: &Path, problem: impl Into<String>) -> Error {
 }
 
 /// `values` without the axes that the field lacks.
-fn in_file<S: RawData>(values: ArrayBase<S, Ix3>, field: &FieldInfo) -> ArrayBase<S, IxDyn> {
+pub(super) fn in_file<S: RawData>(
+    values: ArrayBase<S, Ix3>,
+    field: &FieldInfo,
+) -> ArrayBase<S, IxDyn> {
     let lacking = (0..3).rev().filter(|&axis| !field.axes[axis]);
     lacking.fold(values.into_dyn(), |values, axis| {
         values.index_axis_move(Axis(axis), 0)

@@ -1,12 +1,15 @@
 //! The public face of a simulation. Each file here adds one group of methods to [`Sim`].
 
+mod arrays;
 mod collective;
 mod data;
 mod declare;
 mod files;
 mod options;
+mod padded;
 mod run;
 
+pub use arrays::{read_npy, write_npy, write_png};
 pub use files::{check_output, npy_shape};
 use halocline_domain::{Decomposition, Reduce, World};
 use halocline_jit::{Jit, Pool};

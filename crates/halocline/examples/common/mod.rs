@@ -1,10 +1,15 @@
 //! What the examples' command lines share.
 
+#![allow(dead_code, reason = "each example uses its own part")]
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::str::FromStr;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use halocline::ndarray::{Dim, Dimension};
 use halocline::prelude::*;
 use halocline::sim::check_output;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -27,9 +32,12 @@ impl Common {
     /// The settings for a grid of `axes` axes on `world`. An output that cannot be written is
     /// refused now, and not after the run.
     pub fn options(&self, world: &World, axes: usize) -> Result<Options, Error> {
-        for output in self.output.iter().chain(&self.png) {
-            check_output(world, output)?;
-        }
+        self.check_outputs(world)?;
+        self.split_options(world, axes)
+    }
+
+    /// Like [`options`](Self::options), for a grid that saves nothing itself.
+    pub fn split_options(&self, world: &World, axes: usize) -> Result<Options, Error> {
         let Some(Sizes(split)) = &self.split else {
             return Ok(Options::new());
         };
@@ -38,7 +46,7 @@ impl Common {
             .fold(1, |ranks, &parts| parts.saturating_mul(ranks));
         if split.len() != axes || ranks != world.size() {
             return Err(Error::other(format!(
-                "--split: it has {} axes and {ranks} ranks, but the grid has {axes} axes and the job {} ranks",
+                "--split: it has {} axes and {ranks} ranks, but the grid has {axes} axes and {} ranks",
                 split.len(),
                 world.size(),
             )));
@@ -52,6 +60,15 @@ impl Common {
         self.png
             .clone()
             .or_else(|| bare.then(|| Path::new(example).with_extension("png")))
+    }
+
+    /// Finds out before the run whether its results can be saved.
+    pub fn check_outputs(&self, world: &World) -> Result<(), Error> {
+        if self.output.is_some() && self.output == self.png {
+            return Err(Error::other("--output and --png name the same file"));
+        }
+        let picture = self.picture(env!("CARGO_CRATE_NAME"));
+        (self.output.iter().chain(&picture)).try_for_each(|path| check_output(world, path))
     }
 }
 
@@ -98,6 +115,67 @@ pub fn parse<A: clap::Parser>() -> A {
     })
 }
 
+/// Parses a finite number above zero.
+pub fn positive(text: &str) -> Result<f64, &'static str> {
+    let number = finite(text).ok().filter(|&x| x > 0.0);
+    number.ok_or("expected a finite number above 0")
+}
+
+/// Parses a whole number above zero.
+pub fn count(text: &str) -> Result<usize, &'static str> {
+    let number = text.parse().ok().filter(|&n| n > 0);
+    number.ok_or("expected a whole number above 0")
+}
+
+/// An error that names the flag or file at fault.
+pub fn refuse<T>(culprit: impl Display, cause: impl Display) -> Result<T, Error> {
+    Err(Error::other(format!("{culprit}: {cause}")))
+}
+
+/// A path as messages show it.
+pub fn quoted(path: &Path) -> String {
+    format!("`{}`", path.display())
+}
+
+/// Does `work` on the root alone. If it fails, all ranks do.
+pub fn on_root(world: &World, work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
+    let failure = world.is_root().then(work).and_then(Result::err);
+    let mut message = failure.map_or(Vec::new(), |error| error.to_string().into_bytes());
+    world.broadcast_vec(&mut message, 0)?;
+    match message.is_empty() {
+        true => Ok(()),
+        false => Err(Error::other(String::from_utf8_lossy(&message))),
+    }
+}
+
+/// The least and greatest value of `field`, if all lie in `valid`. Otherwise `complain` is given
+/// the index and value of the first that does not.
+pub fn extremes<T: Float, const D: usize>(
+    sim: &Sim<D>,
+    field: Field<T>,
+    valid: RangeInclusive<f64>,
+    complain: impl Fn([usize; D], T) -> String,
+) -> Result<(f64, f64), Error>
+where
+    Dim<[usize; D]>: Dimension,
+{
+    let (least, greatest) = (sim.min(field)?, sim.max(field)?);
+    if valid.contains(&least) && valid.contains(&greatest) {
+        return Ok((least, greatest));
+    }
+    let (owned, values) = (sim.owned(field)?, sim.local(field)?.into_dyn());
+    let is_bad = |&(_, &value): &(_, &T)| !valid.contains(&value.into());
+    let ours = values.indexed_iter().find(is_bad).map(|(at, &value)| {
+        let at: [usize; D] = std::array::from_fn(|axis| owned[axis].start + at[axis]);
+        (at.to_vec(), complain(at, value).into_bytes())
+    });
+    let (at, message) = ours.unwrap_or((vec![usize::MAX], Vec::new()));
+    let all = sim.world().all_gather(&at)?.into_iter();
+    let first = all.zip(sim.world().all_gather(&message)?).min();
+    let (_, message) = first.expect("there is a rank");
+    Err(Error::other(String::from_utf8_lossy(&message)))
+}
+
 /// Runs `program` on all ranks, and has the root print the line that it returns.
 pub fn launch(program: impl Fn(&World) -> Result<String, Error> + Sync) -> ExitCode {
     let ended = halocline::launch(|world| {
@@ -116,25 +194,52 @@ pub fn launch(program: impl Fn(&World) -> Result<String, Error> + Sync) -> ExitC
     )
 }
 
-/// Takes `steps` steps, with a progress bar on the root's terminal. Returns millions of cell updates
-/// a second, compiling aside.
+/// A bar of `len` `units`, shown on the root's terminal until it is dropped.
+pub fn progress_bar(world: &World, len: usize, units: &str) -> ProgressBar {
+    if !world.is_root() {
+        return ProgressBar::hidden();
+    }
+    let template = format!("{{wide_bar}} {{pos}}/{{len}} {units}, {{eta}} left");
+    let style = ProgressStyle::with_template(&template).expect("the template is sound");
+    ProgressBar::new(len as u64).with_style(style)
+}
+
+/// Takes `steps` steps, with a progress bar. Returns millions of cell updates a second.
 pub fn run<const D: usize>(sim: &mut Sim<D>, step: &Step, steps: usize) -> Result<f64, Error> {
-    let bar = if sim.world().is_root() {
-        ProgressBar::new(steps as u64)
-    } else {
-        ProgressBar::hidden()
-    };
-    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} steps, {eta} left");
-    bar.set_style(style.map_err(Error::other)?);
+    let bar = progress_bar(sim.world(), steps, "steps");
+    let seconds = timed_run(sim, step, steps, |done| {
+        bar.set_position(done as u64);
+        Ok(())
+    })?;
+    Ok(mlups(sim.shape(), steps, seconds))
+}
+
+/// Takes `steps` steps, now and then telling `report` how many are done. Returns the seconds that
+/// they took, compiling aside.
+pub fn timed_run<const D: usize>(
+    sim: &mut Sim<D>,
+    step: &Step,
+    steps: usize,
+    report: impl Fn(usize) -> Result<(), Error>,
+) -> Result<f64, Error> {
     sim.run(step, 0)?;
     let began = Instant::now();
     // Long stretches let the steps share their passes over memory.
-    sim.run_with(step, steps, (steps / 100).max(48), |_, done| {
-        bar.set_position(done as u64);
-        Ok::<_, Error>(())
-    })?;
-    bar.finish_and_clear();
-    let seconds = began.elapsed().max(Duration::from_nanos(1)).as_secs_f64();
-    let updates = sim.shape().iter().product::<usize>() as f64 * steps as f64;
-    Ok((updates / seconds / 1e5).round() / 10.0)
+    sim.run_with(step, steps, (steps / 100).max(48), |_, done| report(done))?;
+    Ok(began.elapsed().as_secs_f64())
+}
+
+/// Millions of cell updates a second, to one decimal.
+pub fn mlups<const D: usize>(shape: [usize; D], steps: usize, seconds: f64) -> f64 {
+    let updates = shape.iter().product::<usize>() as f64 * steps as f64;
+    (updates / seconds.max(1e-9) / 1e5).round() / 10.0
+}
+
+/// Prints the plan of `step` and its generated source.
+pub fn explain<const D: usize>(sim: &mut Sim<D>, step: &Step) -> Result<(), Error> {
+    let text = [sim.explain(step)?, sim.generated_source(step)?].join("\n");
+    if sim.world().is_root() {
+        println!("{text}");
+    }
+    Ok(())
 }

@@ -1,0 +1,108 @@
+//! Files for arrays that one rank holds whole, such as receiver positions and traces.
+//!
+//! None of these functions is collective. [`World::agree`](halocline_domain::World::agree) tells the
+//! other ranks how one went.
+
+use std::path::Path;
+
+use halocline_codegen::{Element, Type, Value};
+use ndarray::{ArrayD, ArrayView, ArrayView2, ArrayViewD, Dimension};
+
+use super::files::{file_error, with_stored};
+use crate::Result;
+use crate::cells::show;
+use crate::formats::npy::{self, Mask, NpyReader, Stored};
+use crate::formats::png;
+
+/// Reads a whole `.npy` file on this rank alone. It takes the files that
+/// [`Sim::load_npy`](crate::Sim::load_npy) takes, and converts their values alike.
+pub fn read_npy<T: Element>(path: impl AsRef<Path>) -> Result<ArrayD<T>> {
+    with_stored!(T::TYPE, S => read::<S, T>(path.as_ref()))
+}
+
+/// Saves an array from this rank alone, as a `.npy` file that replaces `path` only once it is whole.
+///
+/// ```
+/// use halocline_sim::{read_npy, write_npy};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("traces.npy");
+/// let traces = ndarray::array![[0.5f32, 1.5], [2.5, 3.5]];
+/// write_npy(&path, traces.t())?;
+/// assert_eq!(read_npy::<f64>(&path)?[[0, 1]], 2.5);
+/// # Ok::<_, halocline_sim::Error>(())
+/// ```
+pub fn write_npy<T: Element, E: Dimension>(
+    path: impl AsRef<Path>,
+    values: ArrayView<'_, T, E>,
+) -> Result<()> {
+    with_stored!(T::TYPE, S => write::<S, T>(path.as_ref(), values.into_dyn()))
+}
+
+/// Saves a picture of an array from this rank alone, first axis down, in the colours of
+/// [`Sim::save_png`](crate::Sim::save_png). NaN is grey, which suits land or solid cells.
+pub fn write_png(path: impl AsRef<Path>, values: ArrayView2<'_, f64>) -> Result<()> {
+    Ok(png::write(path.as_ref(), values)?)
+}
+
+fn read<S: Stored<Cell: Element>, T: Element>(path: &Path) -> Result<ArrayD<T>> {
+    let reader = NpyReader::open(path)?;
+    let (shape, mut cells) = (reader.shape(), Vec::new());
+    let too_large = || file_error(path, format!("{} values do not fit in memory", show(shape)));
+    let len = shape.iter().product();
+    cells.try_reserve_exact(len).map_err(|_| too_large())?;
+    cells.resize(len, S::Cell::default());
+    let mut cells = ArrayD::from_shape_vec(shape, cells).map_err(|_| too_large())?;
+    reader.read_box::<S>(&vec![0; shape.len()], cells.view_mut())?;
+    Ok(cells.mapv_into_any(same))
+}
+
+fn write<S: Stored<Cell: Element>, T: Element>(
+    path: &Path,
+    values: ArrayViewD<'_, T>,
+) -> Result<()> {
+    let (shape, cells) = (values.shape(), values.mapv(same));
+    let staged = npy::stage::<S>(path, shape)?;
+    npy::write_box::<S>(staged.path(), shape, &vec![0; shape.len()], cells.view())
+        .map_err(|error| file_error(path, format!("it was left as it was: {error}")))?;
+    Ok(staged.commit()?)
+}
+
+/// `value` under the other name of its type.
+fn same<A: Element, B: Element>(value: A) -> B {
+    Value::from_bits(B::TYPE, Value::from(value).bits())
+        .get()
+        .expect("made with this type")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use ndarray::{Array3, arr0, array};
+
+    use super::*;
+
+    #[test]
+    fn arrays_come_back_as_they_were_written() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a.npy");
+
+        write_npy(&path, array![[1i32, -2, 3], [4, 5, 6]].t()).unwrap();
+        let bytes = fs::read(&path).unwrap();
+        let values = [1i32, 4, -2, 5, 3, 6].map(i32::to_le_bytes);
+        assert!(bytes.ends_with(values.as_flattened()));
+        let expected = array![[1.0, 4.0], [-2.0, 5.0], [3.0, 6.0]].into_dyn();
+        assert_eq!(read_npy::<f64>(&path).unwrap(), expected);
+        let error = read_npy::<u8>(&path).unwrap_err().to_string();
+        assert!(error.contains("a.npy`: the value -2 at index [1, 0]"));
+
+        let mask = array![true, false].into_dyn();
+        write_npy(&path, mask.view()).unwrap();
+        assert_eq!(read_npy::<bool>(&path).unwrap(), mask);
+        write_npy(&path, arr0(0.1).view()).unwrap();
+        assert_eq!(read_npy::<f64>(&path).unwrap(), arr0(0.1).into_dyn());
+        write_npy(&path, Array3::<f32>::zeros((2, 0, 3)).view()).unwrap();
+        assert_eq!(read_npy::<f32>(&path).unwrap().shape(), [2, 0, 3]);
+    }
+}

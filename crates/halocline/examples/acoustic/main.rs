@@ -1,0 +1,142 @@
+//! Seismic shots: the acoustic wave equation in a 2-D or 3-D model inside an absorbing sponge.
+//!
+//! With the speed v and the sponge's damping d, the pressure u obeys
+//! u_tt / v² + d u_t = Laplacian(u) + source. Steps are leapfrog in time, with central differences.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod record;
+mod shots;
+mod survey;
+
+use std::f64::consts::{PI, TAU};
+use std::process::ExitCode;
+
+use halocline::difference::second_derivative_weights;
+use halocline::ndarray::{Array2, Dim, Dimension};
+use halocline::prelude::*;
+use survey::{Args, Precision, Survey};
+
+/// Fires one shot. Returns its traces, and the seconds in the time loop.
+fn shoot<T: Float, const D: usize>(
+    world: &World,
+    survey: &Survey<D>,
+    shot: usize,
+    report: &dyn Fn(usize) -> Result<(), Error>,
+) -> Result<(Array2<f64>, f64), Error>
+where
+    Dim<[usize; D]>: Dimension,
+{
+    let (args, grid) = (survey.args, survey.grid);
+    let (h, dt) = (args.spacing, args.dt);
+    // Ahead of the wave the grid fills with subnormal numbers, on which many CPUs are slow.
+    let options = args.common.split_options(world, D)?.flush_subnormals(true);
+    let mut sim = Sim::with_options(world, grid, &options)?;
+
+    // The medium: (v dt / h)² in each cell, and damping that adds over the axes.
+    let medium = sim.field::<T>("medium", Boundary::Mirror);
+    let fastest = survey.load_speeds(&mut sim, medium)?;
+    check_stability(args, D, fastest)?;
+    let scale = sim.param("dt/h", T::from_f64(dt / h));
+    let square = sim.step("square", |s| {
+        s.set(medium, (s.get(medium) * s.param(scale)).powi(2));
+    });
+    sim.run(&square, 1)?;
+
+    let sponge: [Field<T>; D] = std::array::from_fn(|axis| {
+        let line = FieldSpec::new(Boundary::Mirror).along(&[axis]);
+        sim.field(&format!("sponge{axis}"), line)
+    });
+    for axis in 0..D {
+        sim.fill(sponge[axis], |at| {
+            let from_edge = at[axis].min(grid[axis] - 1 - at[axis]);
+            T::from_f64(damping(from_edge, args.sponge, h) * h * h / dt)
+        })?;
+    }
+
+    let wavelet = Array2::from_shape_fn((args.steps, 1), |(n, _)| {
+        ricker((n + 1) as f64 * dt, args.frequency) * h * h
+    });
+    let source = sim.sources("source", &[survey.sources[shot]], wavelet);
+    let receivers = sim.receivers("receivers", &survey.receivers);
+
+    let pressure = sim.field::<T>("u", Boundary::Value(T::default()));
+    let previous = sim.field::<T>("previous", Boundary::Value(T::default()));
+    let leapfrog = sim.step("leapfrog", |s| {
+        let (u, c) = (s.get(pressure), s.get(medium));
+        let d: Expr<T> = sponge.iter().map(|&line| s.get(line)).sum();
+        let change = (u - s.get(previous) + c * laplacian(u, args.order)) / (1.0 + c * d);
+        s.record(receivers, pressure);
+        s.set(pressure, u + change);
+        s.set(previous, u);
+        s.inject(pressure, source, c);
+    });
+
+    if args.explain && shot == 0 {
+        common::explain(&mut sim, &leapfrog)?;
+    }
+    let seconds = common::timed_run(&mut sim, &leapfrog, args.steps, report)?;
+    Ok((sim.take_traces(receivers)?, seconds))
+}
+
+/// The damping of the cell `from_edge` cells inside a sponge of `width` cells.
+fn damping(from_edge: usize, width: usize, spacing: f64) -> f64 {
+    if from_edge >= width {
+        return 0.0;
+    }
+    let p = (width + 1 - from_edge) as f64 / width as f64;
+    1.5 * 1000f64.ln() / width as f64 * (p - (TAU * p).sin() / TAU) / spacing
+}
+
+/// The Ricker wavelet, which peaks one period after the start.
+fn ricker(time: f64, frequency: f64) -> f64 {
+    let r = PI * frequency * (time - 1.0 / frequency);
+    (1.0 - 2.0 * r * r) * (-r * r).exp()
+}
+
+/// Leapfrog is stable while the shortest wave, a chessboard, turns by at most 2 radians a step.
+fn check_stability(args: &Args, axes: usize, fastest: f64) -> Result<(), Error> {
+    let weights = second_derivative_weights(args.order).map_err(Error::other)?;
+    let chessboard = 2.0 * weights.iter().map(|w| w.abs()).sum::<f64>() - weights[0].abs();
+    let limit = 2.0 * args.spacing / (fastest * (axes as f64 * chessboard).sqrt());
+    if args.dt <= limit {
+        return Ok(());
+    }
+    let cause = format!(
+        "{} is unstable at this spacing and order, with speeds up to {fastest}; the largest stable dt is {limit}",
+        args.dt
+    );
+    common::refuse("--dt", cause)
+}
+
+fn run<T: Float, const D: usize>(
+    world: &World,
+    args: &Args,
+    model: [usize; D],
+) -> Result<String, Error>
+where
+    Dim<[usize; D]>: Dimension,
+{
+    let survey = world.agree(Survey::new(args, model))?;
+    let shape = [survey.sources.len(), args.steps, survey.receivers.len()];
+    let (traces, seconds) = shots::share_out(world, args.groups, shape, |group, shot, report| {
+        shoot::<T, D>(group, &survey, shot, report)
+    })?;
+    let norm = record::save::<T, D>(world, &survey, traces)?;
+    let mlups = common::mlups(survey.grid, shape[0] * args.steps, seconds);
+    Ok(format!("norm={norm:?} mlups={mlups:?}"))
+}
+
+fn main() -> ExitCode {
+    let args: Args = common::parse();
+    common::launch(|world| {
+        args.common.check_outputs(world)?;
+        match (&world.agree(args.model_shape())?[..], args.precision) {
+            (&[x, z], Precision::F32) => run::<f32, 2>(world, &args, [x, z]),
+            (&[x, z], Precision::F64) => run::<f64, 2>(world, &args, [x, z]),
+            (&[x, y, z], Precision::F32) => run::<f32, 3>(world, &args, [x, y, z]),
+            (&[x, y, z], Precision::F64) => run::<f64, 3>(world, &args, [x, y, z]),
+            _ => unreachable!("a model is 2-D or 3-D"),
+        }
+    })
+}
