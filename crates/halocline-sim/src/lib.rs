@@ -27,6 +27,8 @@
 
 mod cells;
 mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod engine;
 mod error;
 mod formats;
@@ -42,6 +44,6 @@ mod tests;
 pub use engine::Counters;
 pub use error::{Error, Result};
 pub use handles::{Field, Param, Receivers, Reduction, Sources, Step};
-pub use sim::{Options, Sim, check_output, npy_shape, read_npy, write_npy, write_png};
+pub use sim::{Device, Options, Sim, check_output, npy_shape, read_npy, write_npy, write_png};
 pub use spec::{Boundary, FieldSpec};
 pub use stage::Stage;

@@ -96,6 +96,11 @@ impl<T: Element> SharedTensor<T> {
         self.all_zero || self.current_copies() > 0
     }
 
+    /// Whether the tensor came from [`zeros`](Self::zeros) and has never been lent for writing.
+    pub fn is_untouched_zeros(&self) -> bool {
+        self.all_zero
+    }
+
     /// Whether `device` holds a current copy.
     pub fn is_current<D: Device>(&self, device: &D) -> bool {
         (self.host.iter()).any(|location| location.is_on(device) && location.current().is_some())

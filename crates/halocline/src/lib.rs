@@ -47,5 +47,7 @@ pub mod prelude {
     };
     pub use halocline_codegen::{Expr, Float};
     pub use halocline_domain::World;
-    pub use halocline_sim::{Boundary, Error, Field, FieldSpec, Options, Param, Sim, Stage, Step};
+    pub use halocline_sim::{
+        Boundary, Device, Error, Field, FieldSpec, Options, Param, Sim, Stage, Step,
+    };
 }

@@ -29,23 +29,35 @@ struct Shared {
     transport: Rc<dyn Transport>,
     place: Place,
     core_share: usize,
+    launch_node_rank: usize,
     /// The groups that [`World::line`] has made. A world can be cut into lines in only a few ways.
     lines: RefCell<HashMap<[usize; 2], World>>,
 }
 
 impl World {
     pub(crate) fn new(transport: Rc<dyn Transport>, core_share: usize) -> Self {
+        let node_rank = transport.place().node_rank;
+        Self::of_launch(transport, core_share, node_rank)
+    }
+
+    /// Some of these ranks, with what they keep of the launch.
+    fn group(&self, transport: Rc<dyn Transport>) -> Self {
+        Self::of_launch(transport, self.core_share(), self.launch_node_rank())
+    }
+
+    fn of_launch(transport: Rc<dyn Transport>, core_share: usize, launch_node_rank: usize) -> Self {
         Self(Rc::new(Shared {
             place: transport.place(),
             transport,
             core_share,
+            launch_node_rank,
             lines: RefCell::default(),
         }))
     }
 
     /// This rank by itself.
     pub(crate) fn alone(&self) -> Self {
-        Self::new(Rc::new(Solo), self.core_share())
+        self.group(Rc::new(Solo))
     }
 
     pub(crate) fn transport(&self) -> &dyn Transport {
@@ -72,6 +84,12 @@ impl World {
         self.0.place.node_rank
     }
 
+    /// This rank's number among all ranks of the launch that run on its node. A split does not
+    /// change it, so ranks of different groups can use it to share out the node's GPUs.
+    pub fn launch_node_rank(&self) -> usize {
+        self.0.launch_node_rank
+    }
+
     /// How many ranks of the group run on this node.
     pub fn node_size(&self) -> usize {
         self.0.place.node_size
@@ -95,10 +113,7 @@ impl World {
         let colour =
             i32::try_from(group).map_err(|_| format!("group number {group} is above {}", i32::MAX));
         let colour = self.agree(colour)?;
-        Ok(Self::new(
-            self.transport().split(colour as u32)?,
-            self.core_share(),
-        ))
+        Ok(self.group(self.transport().split(colour as u32)?))
     }
 
     /// The `count` ranks, `stride` apart, that are in line with this one in a row-major process

@@ -11,6 +11,7 @@ const USUAL: (i64, i64) = (512 << 10, 2 << 20);
 pub(crate) fn machine(threads: usize) -> Machine {
     let (private_cache, shared_cache) = from_linux().unwrap_or(USUAL);
     Machine {
+        on_gpu: false,
         threads,
         private_cache,
         shared_cache,

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use halocline_codegen::Value;
 use halocline_jit::Pool;
 
-use super::{Buffer, Node, Sorted, Store, Total, Traces};
+use super::{Buffer, Counters, Node, Sorted, Store, Total, Traces};
 use crate::Result;
 use crate::cells::{Cells, Index};
-use crate::model::Model;
+use crate::model::{Fold, Model};
 use crate::plan::{Block, Images, Pass, Phase, Scalar, Schedule, StepPlan};
 
 /// Operations take effect in the order of the calls.
@@ -34,6 +34,17 @@ pub(crate) trait Backend: std::fmt::Debug {
     /// Copies `cells` to the box of the same shape that starts at `to`, and does not overlap it.
     fn copy(&mut self, buffer: &mut Buffer, cells: &Cells, to: Index) -> Result<()>;
 
+    /// Whether calls return before their work is done. Halos are then packed ahead, and are sent
+    /// once the interior has been queued behind them.
+    fn queues_work(&self) -> bool {
+        false
+    }
+
+    /// Starts a [`pack`](Self::pack), for a device that queues its work. They end in this order.
+    fn pack_ahead(&mut self, _buffer: &mut Buffer, _cells: &Cells) -> Result<()> {
+        Ok(())
+    }
+
     /// Copies `cells` into `bytes`, last axis fastest.
     fn pack(&mut self, buffer: &mut Buffer, cells: &Cells, bytes: &mut [u8]) -> Result<()>;
 
@@ -48,6 +59,24 @@ pub(crate) trait Backend: std::fmt::Debug {
         store: &mut Store,
         totals: &mut [(usize, Total)],
     ) -> Result<()>;
+
+    /// Ends a run. A device that queues its work waits for it, and only now hands over what is
+    /// left of the `traces` and `totals`.
+    fn finish(
+        &mut self,
+        _traces: &HashMap<usize, Traces>,
+        _totals: &mut [(usize, Total)],
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    /// The `fold` of `cells` of a float buffer, unless it is best left to the host.
+    fn total(&self, _buffer: &Buffer, _cells: &Cells, _fold: Fold) -> Result<Option<Total>> {
+        Ok(None)
+    }
+
+    /// Fills in the counters that only the device knows.
+    fn count(&self, _counters: &mut Counters) {}
 }
 
 /// A pass, with all that differs from one time to the next.

@@ -3,12 +3,12 @@
 use std::array::from_fn;
 use std::ops::{Index as IndexOp, IndexMut};
 
-use halocline_codegen::{Element, Type};
+use halocline_codegen::{Element, Type, Value};
 use halocline_tensor::{Host, SharedTensor};
 use ndarray::{ArrayView3, ArrayViewMut3, Ix3, ShapeBuilder, StrideShape};
 
 use crate::Result;
-use crate::cells::Cells;
+use crate::cells::{Cells, Index};
 use crate::plan::{Geometry, Ghosts, Slot};
 
 /// While a field moves to a wider layout, the old memory is given back in pieces of this size.
@@ -41,7 +41,24 @@ impl Buffer {
 
     /// Whether it may hold anything but zeros.
     fn is_used(&self) -> bool {
-        self.tensor.is_allocated(&Host)
+        !self.tensor.is_untouched_zeros()
+    }
+
+    /// The value of one cell. If only a GPU has it, no other cell is downloaded.
+    pub(super) fn value(&self, at: Index) -> Result<Value> {
+        let (size, mut bytes) = (self.ty.size(), [0; 8]);
+        let first = self.geometry.element(at) as usize * size;
+        let (place, value) = (first..first + size, &mut bytes[..size]);
+        match self.tensor.is_current(&Host) {
+            true => value.copy_from_slice(&self.tensor.read(&Host)?[place]),
+            false => self.tensor.read_region(&[place], value)?,
+        }
+        let bits = match size {
+            1 => bytes[0].into(),
+            4 => bytemuck::pod_read_unaligned::<u32>(&bytes[..4]).into(),
+            _ => u64::from_ne_bytes(bytes),
+        };
+        Ok(Value::from_bits(self.ty, bits))
     }
 
     /// Notes that cells have changed.
@@ -82,7 +99,8 @@ impl Buffer {
         )
     }
 
-    /// Moves `cells` into `wider` without ever holding both in full.
+    /// Moves `cells` into `wider` without ever holding both in full. From a GPU they go by way of
+    /// the host, which happens only when a step that is declared after a run needs a wider halo.
     fn move_into(&mut self, wider: &mut Self, cells: &Cells) -> Result<()> {
         let (size, row) = (self.ty.size(), cells.len(2) as usize * self.ty.size());
         let to = wider.tensor.read_write(&Host)?;
@@ -151,6 +169,12 @@ impl Store {
             .into_iter()
             .flatten()
             .for_each(Buffer::forget_ghosts);
+    }
+
+    #[cfg(feature = "cuda")]
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = (Slot, &mut Buffer)> {
+        let places = self.0.iter_mut().enumerate();
+        places.filter_map(|(slot, buffer)| Some((Slot(slot), buffer.as_mut()?)))
     }
 
     pub(crate) fn get(&self, slot: Slot) -> Option<&Buffer> {

@@ -18,7 +18,13 @@ pub struct Counters {
     pub messages: u64,
     /// Bytes of field values in those messages.
     pub bytes_sent: u64,
-    /// Time in kernels.
+    /// Kernels launched on the GPU, the library's own included.
+    pub launches: u64,
+    /// Bytes copied from the host to the GPU, in runs and between them.
+    pub bytes_to_device: u64,
+    /// Bytes copied from the GPU to the host, in runs and between them.
+    pub bytes_from_device: u64,
+    /// Time in kernels. On a GPU, the time to queue them and to wait for them at the end of a run.
     pub compute_time: Duration,
     /// Time in exchanges, packing and waiting included.
     pub exchange_time: Duration,

@@ -155,15 +155,11 @@ impl Engine {
         let cells = |array: usize, region: &[_]| {
             refresh.wanted[array].cells(model, self.block.own.lo, region)
         };
-        let mut done = Ok(());
-        plan.start_with(|send, bytes| {
+        for send in plan.schedule().sends() {
             let buffer = &mut self.store[refresh.arriving[send.array()].0];
-            let packed = self
-                .backend
-                .pack(buffer, &cells(send.array(), send.region()), bytes);
-            done = std::mem::replace(&mut done, Ok(())).and(packed);
-        })?;
-        done?;
+            self.backend
+                .pack_ahead(buffer, &cells(send.array(), send.region()))?;
+        }
         for copy in plan.schedule().copies() {
             let [from, to] = [copy.source(), copy.destination()].map(|r| cells(copy.array(), r));
             self.backend.copy(
@@ -175,8 +171,23 @@ impl Engine {
         self.counters.exchanges += 1;
         self.counters.messages += plan.schedule().messages() as u64;
         self.counters.bytes_sent += plan.schedule().bytes() as u64;
+        if !self.backend.queues_work() {
+            self.send(model, &refresh)?;
+        }
         self.counters.exchange_time += mirrored.elapsed();
         Ok(refresh)
+    }
+
+    fn send(&mut self, model: &Model, refresh: &Refresh) -> Result<()> {
+        let plan = self.halos.plan(&self.world, model, &refresh.wanted)?;
+        let mut done = Ok(());
+        plan.start_with(|send, bytes| {
+            let cells = refresh.wanted[send.array()].cells(model, self.block.own.lo, send.region());
+            let buffer = &mut self.store[refresh.arriving[send.array()].0];
+            let packed = self.backend.pack(buffer, &cells, bytes);
+            done = std::mem::replace(&mut done, Ok(())).and(packed);
+        })?;
+        done
     }
 
     /// Waits for the other ranks' cells, and writes their images.
@@ -185,6 +196,9 @@ impl Engine {
             return Ok(());
         }
         let began = Instant::now();
+        if self.backend.queues_work() {
+            self.send(model, &refresh)?;
+        }
         let mut done = Ok(());
         self.halos
             .plan(&self.world, model, &refresh.wanted)?

@@ -148,6 +148,9 @@ impl Engine {
                 .clone();
             self.pass(model, step, &planned, &nodes, &mut totals)?;
         }
+        let began = Instant::now();
+        self.backend.finish(&self.traces, &mut totals)?;
+        self.counters.compute_time += began.elapsed();
         if steps > 0 && !totals.is_empty() {
             let (reductions, totals): (Vec<usize>, Vec<Total>) = totals.into_iter().unzip();
             self.results.extend(

@@ -2,12 +2,11 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use halocline_codegen::{Interpreter, Stencil, Type, Value};
+use halocline_codegen::{Interpreter, Stencil, Value};
 use halocline_domain::Reduce;
-use halocline_tensor::Host;
 use ndarray::Array2;
 
-use super::{Engine, agree};
+use super::{Buffer, Engine, agree};
 use crate::Result;
 use crate::cells::{Cells, FAR, Index};
 use crate::model::{Injection, Model};
@@ -67,9 +66,18 @@ pub(crate) struct Traces {
 }
 
 impl Traces {
+    pub(crate) fn columns(&self) -> usize {
+        self.probes.items.len()
+    }
+
+    /// How many more values there is room for.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn room(&self) -> usize {
+        self.values.len() - self.rows * self.columns()
+    }
+
     pub(crate) fn set(&self, row: usize, column: usize, value: f64) {
-        self.values[row * self.probes.items.len() + column]
-            .store(value.to_bits(), Ordering::Relaxed);
+        self.values[row * self.columns() + column].store(value.to_bits(), Ordering::Relaxed);
     }
 
     /// Makes room for `more` rows.
@@ -225,40 +233,21 @@ impl Engine {
             .iter()
             .filter_map(|array| model.fields.find(array.name()))
         {
-            let buffer = &self.store[Slot::current(field)];
-            arrays.push((
-                buffer,
-                buffer.tensor.read(&Host)?,
-                self.block.owned(&model.fields[field]),
-            ));
+            let held = self.block.owned(&model.fields[field]);
+            arrays.push((&self.store[Slot::current(field)], held));
         }
         let mut interpreter = Interpreter::new(scale);
         let value = |&(at, _): &(Index, Node)| {
-            let load = |array: usize, _| {
-                let (buffer, bytes, held) = arrays[array];
-                // A field on cells has no value at the last face, and gives that of the last cell.
-                let at = [0, 1, 2].map(|axis| at[axis].clamp(held.lo[axis], held.hi[axis] - 1));
-                read(
-                    buffer.ty,
-                    &bytes[buffer.geometry.element(at) as usize * buffer.ty.size()..],
-                )
-            };
-            if owned.contains(at) {
-                interpreter.cell(at, &scalars, load)[0].bits()
-            } else {
-                0
+            if !owned.contains(at) {
+                return Ok(0);
             }
+            let load = |&(buffer, held): &(&Buffer, Cells)| {
+                // A field on cells has no value at the last face, and gives that of the last cell.
+                buffer.value([0, 1, 2].map(|axis| at[axis].clamp(held.lo[axis], held.hi[axis] - 1)))
+            };
+            let values = arrays.iter().map(load).collect::<Result<Vec<_>>>()?;
+            Ok(interpreter.cell(at, &scalars, |array, _| values[array])[0].bits())
         };
-        Ok(nodes.iter().map(value).collect())
+        nodes.iter().map(value).collect()
     }
-}
-
-/// The value at the start of `bytes`.
-fn read(ty: Type, bytes: &[u8]) -> Value {
-    let bits = match ty.size() {
-        1 => bytes[0].into(),
-        4 => bytemuck::pod_read_unaligned::<u32>(&bytes[..4]).into(),
-        _ => bytemuck::pod_read_unaligned(&bytes[..8]),
-    };
-    Value::from_bits(ty, bits)
 }

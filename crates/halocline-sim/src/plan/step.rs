@@ -71,6 +71,10 @@ impl StepPlan {
         let plain = Tiling::plain(machine, block, &load);
         #[cfg(test)]
         let (plain, skewed) = crate::tests::forced_tiling(&wrap).unwrap_or((plain, skewed));
+        let skewed = match machine.on_gpu {
+            true => Err("on a GPU, steps go stage by stage".to_owned()),
+            false => skewed,
+        };
 
         let wrap = wrap.unwrap_or_default();
         let mut plan = Self {

@@ -15,6 +15,8 @@ pub(crate) struct Machine {
     pub(crate) private_cache: i64,
     /// Bytes of the last-level cache that one thread can count on.
     pub(crate) shared_cache: i64,
+    /// Whether a GPU computes instead.
+    pub(crate) on_gpu: bool,
 }
 
 /// What the planner knows of a step.

@@ -109,6 +109,11 @@ impl<const D: usize> Sim<D> {
         fold: Fold,
     ) -> Result<Total> {
         let cells = self.engine.block.unique(&self.model.fields[field]);
+        if let Some(buffer) = self.engine.store.get(Slot::current(field))
+            && let Some(total) = self.engine.backend.total(buffer, &cells, fold)?
+        {
+            return Ok(total);
+        }
         let (view, pool) = (self.view::<T>(field, &cells)?, self.engine.backend.pool());
         let parts = if cells.count() < SHARED {
             1

@@ -13,11 +13,11 @@ pub use arrays::{read_npy, write_npy, write_png};
 pub use files::{check_output, npy_shape};
 use halocline_domain::{Decomposition, Reduce, World};
 use halocline_jit::{Jit, Pool};
-pub use options::Options;
+pub use options::{Device, Options};
 
 use crate::cells::{pad, show, unpad};
 use crate::cpu::{self, Cpu};
-use crate::engine::{Engine, agree};
+use crate::engine::{Backend, Engine, agree};
 use crate::model::Model;
 use crate::plan::Machine;
 use crate::{Error, Result};
@@ -62,20 +62,21 @@ impl<const D: usize> Sim<D> {
                 Some(threads) => Pool::new(threads)?,
                 None => Pool::from_env(world.core_share())?,
             };
-            options::check_device()?;
-            Ok((pool, Jit::from_env()?))
+            let device = options.chosen_device()?;
+            Ok((device, backend(world, device, pool, options)?))
         };
-        let (pool, jit) = agree(world, tools())?;
+        let (device, backend) = agree(world, tools())?;
+        world.require_same("the device", format_args!("{device:?}"))?;
 
-        let own = cpu::machine(pool.threads());
+        let own = cpu::machine(backend.pool().threads());
         let mut least = [own.private_cache, own.shared_cache, -(own.threads as i64)];
         world.all_reduce(&mut least, Reduce::Min)?;
         let machine = Machine {
             private_cache: least[0],
             shared_cache: least[1],
             threads: -least[2] as usize,
+            on_gpu: device == Device::Cuda,
         };
-        let backend = Box::new(Cpu::new(pool, jit, options.flush_subnormals));
         Ok(Self {
             model: Model::new(D, pad(shape.map(|len| len as i64), 1)),
             engine: Engine::new(world, grid, machine, backend),
@@ -96,6 +97,26 @@ impl<const D: usize> Sim<D> {
     /// Which rank owns which cells.
     pub fn decomposition(&self) -> &Decomposition {
         self.engine.grid()
+    }
+}
+
+#[cfg_attr(not(feature = "cuda"), expect(unused_variables))]
+fn backend(
+    world: &World,
+    device: Device,
+    pool: Pool,
+    options: &Options,
+) -> Result<Box<dyn Backend>> {
+    let flush = options.flush_subnormals;
+    match device {
+        Device::Cpu => Ok(Box::new(Cpu::new(pool, Jit::from_env()?, flush))),
+        #[cfg(feature = "cuda")]
+        Device::Cuda => Ok(Box::new(crate::cuda::Gpu::new(world, pool, flush)?)),
+        #[cfg(not(feature = "cuda"))]
+        Device::Cuda => Err(Error::Setup(
+            "the device is `cuda`, but this build has only `cpu`; build with the feature `cuda`"
+                .to_owned(),
+        )),
     }
 }
 

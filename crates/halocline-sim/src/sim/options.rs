@@ -2,9 +2,22 @@
 
 use crate::{Error, Result};
 
+/// What runs the steps of a simulation. All give the same bits, except that `exp`, `sin` and the
+/// like may differ by a few ulp.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Device {
+    /// The cores of each rank.
+    Cpu,
+    /// One NVIDIA GPU for each rank. The ranks of a node take its cards in turn. It needs the
+    /// feature `cuda`.
+    Cuda,
+}
+
 /// Settings for [`Sim::with_options`](crate::Sim::with_options). None is needed for speed.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
+    device: Option<Device>,
     pub(super) split: Option<Vec<usize>>,
     pub(super) threads: Option<usize>,
     pub(super) flush_subnormals: bool,
@@ -14,6 +27,14 @@ impl Options {
     /// The defaults.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Where steps run. The default is what `HALOCLINE_DEVICE` says, `cpu` or `cuda`, or else the
+    /// CPU. All ranks must use the same kind.
+    #[must_use]
+    pub fn device(mut self, device: Device) -> Self {
+        self.device = Some(device);
+        self
     }
 
     /// The number of ranks along each axis, with 0 for those left to choose. By default all are
@@ -41,17 +62,22 @@ impl Options {
         self
     }
 
+    pub(super) fn chosen_device(&self) -> Result<Device> {
+        if let Some(device) = self.device {
+            return Ok(device);
+        }
+        let name = std::env::var_os("HALOCLINE_DEVICE").unwrap_or_default();
+        match name.to_str() {
+            Some("" | "cpu") => Ok(Device::Cpu),
+            Some("cuda") => Ok(Device::Cuda),
+            _ => Err(Error::Setup(format!(
+                "HALOCLINE_DEVICE is {name:?}, but it must be `cpu` or `cuda`"
+            ))),
+        }
+    }
+
     /// The settings on which ranks must agree.
     pub(super) fn shared(&self) -> String {
         format!("split {:?}, flushing {}", self.split, self.flush_subnormals)
-    }
-}
-
-pub(super) fn check_device() -> Result<()> {
-    match std::env::var_os("HALOCLINE_DEVICE") {
-        Some(name) if name != "cpu" && !name.is_empty() => Err(Error::Setup(format!(
-            "HALOCLINE_DEVICE is {name:?}, but this build has only `cpu`"
-        ))),
-        _ => Ok(()),
     }
 }

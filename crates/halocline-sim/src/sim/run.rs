@@ -105,7 +105,9 @@ impl<const D: usize> Sim<D> {
 
     /// The work that this rank has done so far.
     pub fn counters(&self) -> Counters {
-        self.engine.counters
+        let mut counters = self.engine.counters;
+        self.engine.backend.count(&mut counters);
+        counters
     }
 
     /// This rank's plan for `step`, for people to read: buffers, halos, exchanges and tiles, and why.

@@ -12,6 +12,7 @@ use std::cell::Cell;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
+use crate::Device;
 use crate::plan::Tiling;
 use program::{Dice, Program};
 
@@ -33,20 +34,20 @@ pub(crate) fn forced_tiling<T>(
     Some((tiling, skewed))
 }
 
-fn check<const D: usize>(dice: &mut Dice)
+fn check<const D: usize>(dice: &mut Dice, device: Device)
 where
     ndarray::Dim<[usize; D]>: ndarray::Dimension,
 {
     let program = Program::<D>::random(dice);
     if dice.one_in(3) {
-        simulate::check::<f32, D>(&program, dice);
+        simulate::check::<f32, D>(&program, dice, device);
     } else {
-        simulate::check::<f64, D>(&program, dice);
+        simulate::check::<f64, D>(&program, dice, device);
     }
 }
 
-fn config() -> Config {
-    let cases = std::env::var("PROPTEST_CASES").map_or(24, |cases| cases.parse().unwrap());
+fn config(cases: u32) -> Config {
+    let cases = std::env::var("PROPTEST_CASES").map_or(cases, |cases| cases.parse().unwrap());
     let seed = std::env::var("PROPTEST_RNG_SEED").map_or(1, |seed| seed.parse().unwrap());
     let rng_seed = RngSeed::Fixed(seed);
     Config {
@@ -58,21 +59,34 @@ fn config() -> Config {
     }
 }
 
-proptest! {
-    #![proptest_config(config())]
+macro_rules! suite {
+    ($module:ident, $device:expr, $cases:expr) => {
+        mod $module {
+            use super::*;
 
-    #[test]
-    fn random_programs_on_one_axis(seed: u64) {
-        check::<1>(&mut Dice(seed));
-    }
+            proptest! {
+                #![proptest_config(config($cases))]
 
-    #[test]
-    fn random_programs_on_two_axes(seed: u64) {
-        check::<2>(&mut Dice(seed));
-    }
+                #[test]
+                fn random_programs_on_one_axis(seed: u64) {
+                    check::<1>(&mut Dice(seed), $device);
+                }
 
-    #[test]
-    fn random_programs_on_three_axes(seed: u64) {
-        check::<3>(&mut Dice(seed));
-    }
+                #[test]
+                fn random_programs_on_two_axes(seed: u64) {
+                    check::<2>(&mut Dice(seed), $device);
+                }
+
+                #[test]
+                fn random_programs_on_three_axes(seed: u64) {
+                    check::<3>(&mut Dice(seed), $device);
+                }
+            }
+        }
+    };
 }
+
+suite!(cpu, Device::Cpu, 24);
+// Fewer, since the emulator compiles each kernel twice.
+#[cfg(feature = "cuda")]
+suite!(cuda, Device::Cuda, 6);

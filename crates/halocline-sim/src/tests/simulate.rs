@@ -10,7 +10,7 @@ use super::oracle::{self, Outcome};
 use super::program::{Dice, FieldData, Leaves, Program, SERIES_ROWS, param, series, start};
 use crate::cells::FAR;
 use crate::plan::Tiling;
-use crate::{Boundary, FieldSpec, Options, Result, Sim};
+use crate::{Boundary, Device, FieldSpec, Options, Result, Sim};
 
 #[derive(Debug)]
 struct Setting<const D: usize> {
@@ -45,7 +45,7 @@ impl<const D: usize> Setting<D> {
     }
 }
 
-pub fn check<T: Float, const D: usize>(program: &Program<D>, dice: &mut Dice)
+pub fn check<T: Float, const D: usize>(program: &Program<D>, dice: &mut Dice, device: Device)
 where
     Dim<[usize; D]>: Dimension,
 {
@@ -58,6 +58,7 @@ where
             world,
             program,
             &Options::new()
+                .device(device)
                 .split(&setting.split)
                 .threads(setting.threads),
         )

@@ -1,0 +1,194 @@
+//! The kernels of the stages, and their launches over the pieces of a phase.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use halocline_codegen::Type;
+use halocline_jit::Pool;
+use halocline_jit::cuda::{CudaJit, CudaStencil, View};
+use halocline_tensor::SharedTensor;
+use halocline_tensor::cuda::Cuda;
+
+use super::routines::Routines;
+use super::sums::Accumulator;
+use crate::Result;
+use crate::cells::{Cells, Index};
+use crate::engine::{Store, Total, Work};
+use crate::plan::{Argument, Block, Geometry, KernelPlan, Phase, StagePlan, StepPlan};
+
+/// The terms of a reduction pass through a scratch array of this many cells, which is small enough
+/// to stay in the second-level cache of a large card.
+const TERMS: i64 = if cfg!(test) { 1 << 9 } else { 1 << 21 };
+
+#[derive(Debug)]
+pub(super) struct Stages {
+    jit: CudaJit,
+    /// By step, stage and whether it reduces.
+    kernels: HashMap<(usize, usize, bool), Vec<CudaStencil>>,
+    /// One scratch array for each reduction of a stage.
+    terms: Vec<SharedTensor<u8>>,
+    /// By reduction.
+    sums: HashMap<usize, Accumulator>,
+}
+
+impl Stages {
+    pub(super) fn new(jit: CudaJit) -> Self {
+        Self {
+            jit,
+            kernels: HashMap::new(),
+            terms: Vec::new(),
+            sums: HashMap::new(),
+        }
+    }
+
+    pub(super) fn prepare(
+        &mut self,
+        plan: &StepPlan,
+        block: &Block,
+        store: &Store,
+        pool: &Pool,
+    ) -> Result<()> {
+        let scratch = scratch(block, [0; 3]);
+        let strides = |kernel: &KernelPlan| -> Vec<Index> {
+            let of = |argument: &Argument| match *argument {
+                Argument::Buffer(slot) => store[slot].geometry.strides,
+                Argument::Terms(_) => scratch.strides,
+            };
+            kernel.arrays.iter().map(of).collect()
+        };
+        let kernels = plan.all_stages().flat_map(|stage| &stage.kernels);
+        let jobs: Vec<_> = kernels
+            .map(|kernel| (&kernel.stencil, strides(kernel), OnceLock::new()))
+            .collect();
+        let (next, jit) = (AtomicUsize::new(0), &self.jit);
+        pool.run(&|_| {
+            while let Some((stencil, strides, done)) =
+                jobs.get(next.fetch_add(1, Ordering::Relaxed))
+            {
+                done.get_or_init(|| jit.compile_stencil_with_strides(stencil, strides));
+            }
+        });
+        let mut compiled = jobs.into_iter().filter_map(|(.., done)| done.into_inner());
+        for stage in plan.all_stages() {
+            let kernels = compiled.by_ref().take(stage.kernels.len());
+            (self.kernels).insert(key(stage), kernels.collect::<Result<_, _>>()?);
+            while self.terms.len() < stage.info.reductions.len() {
+                let terms = SharedTensor::zeros(scratch.len as usize * size_of::<f64>())?;
+                terms.prefetch(self.jit.device())?;
+                self.terms.push(terms);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn source(&self, plan: &StepPlan) -> Vec<String> {
+        let kernels = plan.all_stages().flat_map(|s| &self.kernels[&key(s)]);
+        kernels.map(|it| it.cubin().source().to_owned()).collect()
+    }
+
+    /// Queues the kernels of `phase`.
+    pub(super) fn run(
+        &mut self,
+        routines: &Routines,
+        work: &Work<'_>,
+        phase: &Phase,
+        store: &mut Store,
+    ) -> Result<()> {
+        let (stage, room) = (&*phase.stage, scratch(work.block, [0; 3]).cells);
+        for (piece, only) in
+            (stage.pieces.iter()).flat_map(|p| work.only.iter().map(move |o| (p, o)))
+        {
+            let cells = piece.cells.intersect(&phase.cells).intersect(only);
+            if cells.is_empty() {
+                continue;
+            }
+            let arguments = &stage.kernels[piece.kernel].arrays;
+            if !arguments.iter().any(|it| matches!(it, Argument::Terms(_))) {
+                self.launch(routines, work, phase, piece.kernel, &cells, store)?;
+                continue;
+            }
+            let parts = (cells.slices(0, room.len(0)))
+                .flat_map(|slab| slab.slices(1, room.len(1)))
+                .flat_map(|rows| rows.slices(2, room.len(2)));
+            for part in parts {
+                self.launch(routines, work, phase, piece.kernel, &part, store)?;
+                for (&(reduction, fold), terms) in stage.info.reductions.iter().zip(&self.terms) {
+                    let sum = match self.sums.entry(reduction) {
+                        Entry::Occupied(known) if known.get().fold == fold => known.into_mut(),
+                        other => {
+                            (other.insert_entry(Accumulator::new(fold, Type::F64)?)).into_mut()
+                        }
+                    };
+                    sum.add(routines, terms, &scratch(work.block, part.lo), &part)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for the reductions of a run, and adds them to `totals`.
+    pub(super) fn finish(&mut self, card: &Cuda, totals: &mut [(usize, Total)]) -> Result<()> {
+        for (reduction, total) in totals {
+            if let Some(sum) = self.sums.get_mut(reduction).filter(|sum| !sum.is_empty) {
+                total.merge(&sum.total()?);
+                sum.clear(card)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn launch(
+        &mut self,
+        routines: &Routines,
+        work: &Work<'_>,
+        phase: &Phase,
+        kernel: usize,
+        cells: &Cells,
+        store: &mut Store,
+    ) -> Result<()> {
+        let plan = &phase.stage.kernels[kernel];
+        let mut buffers: BTreeMap<_, _> = store.iter_mut().collect();
+        let mut terms: Vec<_> = self.terms.iter_mut().map(Some).collect();
+        let mut launch = self.kernels[&key(&phase.stage)][kernel].launch();
+        for (array, argument) in plan.stencil.arrays().iter().zip(&plan.arrays) {
+            let found = match *argument {
+                Argument::Buffer(slot) => (buffers.remove(&phase.slot(slot)))
+                    .map(|buffer| (&mut buffer.tensor, buffer.geometry)),
+                Argument::Terms(number) => {
+                    (terms[number].take()).map(|terms| (terms, scratch(work.block, cells.lo)))
+                }
+            };
+            let (tensor, at) = found.expect("each array has a buffer of its own");
+            let view = View::from(tensor).cast(array.ty());
+            let view = view.layout(at.start as usize, at.cells.ranges(), at.strides);
+            launch = launch.with(array.name(), view)?;
+        }
+        for (info, &scalar) in plan.stencil.scalars().iter().zip(&plan.scalars) {
+            launch = launch.with(info.name(), work.scalar(phase, scalar))?;
+        }
+        routines.count_launch();
+        Ok(launch.region(&cells.ranges())?.queue()?)
+    }
+}
+
+fn key(stage: &StagePlan) -> (usize, usize, bool) {
+    (stage.step, stage.number, stage.reduces)
+}
+
+/// A scratch array for terms, with its first cell at `first`.
+fn scratch(block: &Block, first: Index) -> Geometry {
+    let width = block.widest[2].min(TERMS);
+    let rows = block.widest[1].min(TERMS / width);
+    let shape = [block.widest[0].min(TERMS / (rows * width)), rows, width];
+    Geometry {
+        cells: Cells {
+            lo: first,
+            hi: std::array::from_fn(|axis| first[axis] + shape[axis]),
+        },
+        strides: [rows * width, width, 1],
+        start: 0,
+        len: shape.iter().product(),
+    }
+}
