@@ -35,7 +35,7 @@ pub use difference::laplacian;
 pub use error::Error;
 pub use expr::{Expr, IntoExpr};
 pub use kernel::Kernel;
-pub use print::c::COptions;
+pub use print::c_options::COptions;
 pub use print::cuda::{CudaGeometry, CudaOptions, CudaTarget};
 pub use stencil::{ArrayInfo, Builder, Footprint, Interpreter, ScalarInfo, Stencil};
 pub use types::{Element, Float, Integer, Logical, Number, Type, Value};

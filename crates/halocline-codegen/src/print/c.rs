@@ -1,5 +1,6 @@
 //! A stencil as a C function over one box.
 
+use super::c_options::COptions;
 use super::expression::{Code, Expressions};
 use super::lanes::Lanes;
 use super::prelude::{Dialect, Prelude};
@@ -10,65 +11,8 @@ use crate::{ArrayInfo, Stencil, Type};
 /// Two rows at once share loads, but a larger kernel would run out of registers.
 const MOST_OPERATIONS_TO_PAIR: usize = 64;
 
-/// How [`Stencil::to_c`] prints.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct COptions {
-    function: String,
-    vector_bytes: usize,
-    strides: Vec<Option<[i64; 3]>>,
-}
-
-impl Default for COptions {
-    fn default() -> Self {
-        Self {
-            function: "kernel".to_owned(),
-            vector_bytes: 32,
-            strides: Vec::new(),
-        }
-    }
-}
-
-impl COptions {
-    /// A function named `halocline_kernel`, with 32-byte vectors and strides given at run time.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Names the function. [`symbol`](Self::symbol) gives the resulting identifier.
-    #[must_use]
-    pub fn function(mut self, name: &str) -> Self {
-        self.function = sanitise(name);
-        self
-    }
-
-    /// The function's identifier.
-    pub fn symbol(&self) -> String {
-        format!("halocline_{}", self.function)
-    }
-
-    /// The size of the target's vectors, rounded down to 16, 32 or 64. Less gives scalar code alone.
-    #[must_use]
-    pub fn vector_bytes(mut self, bytes: usize) -> Self {
-        self.vector_bytes = [64, 32, 16]
-            .into_iter()
-            .find(|&size| size <= bytes)
-            .unwrap_or(0);
-        self
-    }
-
-    /// Fixes the strides of an array, given by its place in [`Stencil::arrays`], in elements. The
-    /// function then ignores those passed for it, and all its neighbours need one address register.
-    #[must_use]
-    pub fn strides(mut self, array: usize, strides: [i64; 3]) -> Self {
-        self.strides.resize(self.strides.len().max(array + 1), None);
-        self.strides[array] = Some(strides);
-        self
-    }
-
-    fn fixed(&self, array: usize) -> Option<[i64; 3]> {
-        self.strides.get(array).copied().flatten()
-    }
-}
+/// A box that moves this many bytes will have left the caches before its results are read again.
+const STREAMED_BYTES: usize = 32 << 20;
 
 impl Stencil {
     /// C source, for GCC or Clang, of a function that updates one box on the calling thread:
@@ -144,7 +88,20 @@ impl<'a> Printer<'a> {
             }
             self.out
                 .line(format!("if ({}) {{", conditions.join(" && ")));
+            let streams = stores.iter().any(|store| self.streams(store, lanes));
+            if streams {
+                let bytes: usize = self.arrays().map(|(_, info)| info.ty().size()).sum();
+                let (cells, low_bits) = (STREAMED_BYTES / bytes, self.options.vector_bytes - 1);
+                self.out
+                    .line("/* In a large box, aligned stores go round the caches. */");
+                self.out.line(format!(
+                    "const u64 must_be_zero = ni * nj * nk >= {cells} ? {low_bits} : -1;"
+                ));
+            }
             self.vector_loops(lanes, &stores);
+            if streams {
+                self.out.line("if (must_be_zero != (u64)-1) fence();");
+            }
             self.out.line("return;");
             self.out.line("}");
         }
@@ -253,6 +210,17 @@ impl<'a> Printer<'a> {
         }
         let count = self.options.vector_bytes / widest;
         (contiguous && count > 1).then_some(Lanes { count, widest })
+    }
+
+    /// Whether `store` can skip reading the line that it overwrites. Processors gather the halves of
+    /// only a few lines at a time.
+    fn streams(&self, store: &Store, lanes: Lanes) -> bool {
+        let (info, bytes) = (
+            &self.stencil.arrays()[store.array],
+            self.options.vector_bytes,
+        );
+        let gathered = bytes == 64 || bytes == 32 && self.stencil.outputs().len() <= 2;
+        gathered && !info.is_read() && info.ty().is_float() && info.ty().size() == lanes.widest
     }
 
     fn vector_loops(&mut self, lanes: Lanes, stores: &[Store]) {
@@ -409,8 +377,16 @@ impl<'a> Printer<'a> {
             self.stencil.arrays()[store.array].ty(),
             self.address(store, ""),
         );
+        let streams = lanes.is_some_and(|lanes| self.streams(store, lanes));
         let prelude = &mut self.prelude;
         self.out.line(match lanes {
+            Some(lanes) if streams => {
+                let value = code.vector(lanes, prelude, ty);
+                format!(
+                    "{}({address}, {value}, must_be_zero);",
+                    lanes.streaming_store(prelude, ty)
+                )
+            }
             Some(lanes) => {
                 let value = code.vector(lanes, prelude, ty);
                 lanes.store(prelude, ty, &address, &value)

@@ -105,6 +105,34 @@ impl Lanes {
         format!("*({} *)({address}) = {value};", self.ty(prelude, ty))
     }
 
+    /// A function that stores round the caches if the address has none of the given bits, and
+    /// `fence`, which orders such stores. Only x86 has them, for vectors of 32 or 64 bytes.
+    pub(crate) fn streaming_store(self, prelude: &mut Prelude, ty: Type) -> String {
+        let (element, vector) = (prelude.ty(ty), self.ty(prelude, ty));
+        let feature = if self.count * ty.size() == 64 {
+            "__AVX512F__"
+        } else {
+            "__AVX__"
+        };
+        let args = format!(
+            "{element} *p, {vector} x, {} must_be_zero",
+            prelude.ty(Type::U64)
+        );
+        prelude.define(format!(
+            r#"#ifdef {feature}
+static inline void store_{element}({args}) {{
+    if ((u64)p & must_be_zero) *({vector} *)p = x;
+    else __asm__("vmovntps %1, %0" : "=m"(*({vector} *)p) : "v"(x));
+}}
+static inline void fence(void) {{ __asm__ volatile("sfence" ::: "memory"); }}
+#else
+static inline void store_{element}({args}) {{ *({vector} *)p = x; }}
+static inline void fence(void) {{}}
+#endif"#
+        ));
+        format!("store_{element}")
+    }
+
     /// `op` on vectors. `ty` is the type of the last operand.
     pub(crate) fn apply(self, prelude: &mut Prelude, op: Op, ty: Type, x: &[String]) -> String {
         let (a, b) = (&x[0], &x[x.len() - 1]);

@@ -1,6 +1,7 @@
 //! From the IR to source text. One expression printer serves both dialects.
 
-pub(crate) mod c;
+mod c;
+pub(crate) mod c_options;
 pub(crate) mod cuda;
 mod expression;
 mod lanes;
