@@ -64,10 +64,6 @@ impl StepPlan {
             Ok(_) => Tiling::skewed(machine, block, &load),
             Err(reason) => Err(reason.clone()),
         };
-        let skewed = skewed.and_then(|tiling| match (tiling.depth, stages.len()) {
-            (1, 1) => Err("the thinnest block is too thin for two steps at once".to_owned()),
-            _ => Ok(tiling),
-        });
         let plain = Tiling::plain(machine, block, &load);
         #[cfg(test)]
         let (plain, skewed) = crate::tests::forced_tiling(&wrap).unwrap_or((plain, skewed));
@@ -262,12 +258,15 @@ fn load(
         wrap,
         ..Axes::default()
     };
-    let [two, three] = [2, 3].map(|steps| Pass::new(model, block, stages, steps, true, axes).lag());
+    let [one, two, three] =
+        [1, 2, 3].map(|steps| Pass::new(model, block, stages, steps, true, axes).lag());
     let whole_rows = Tiling::whole_rows(machine, block, bytes);
     Load {
         bytes,
         operations: stages.iter().filter_map(largest).sum::<usize>() as i64,
         alignment: if sizes.contains(&4) { 16 } else { 8 },
+        first_lag: one,
+        fewest_steps: if stages.len() > 1 { 1 } else { 2 },
         lag: from_fn(|axis| three[axis] - two[axis]),
         open: from_fn(|x| block.split[x] || wrap[x] == Some(true) && !(x == 2 && whole_rows)),
     }

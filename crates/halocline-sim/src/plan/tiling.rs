@@ -28,8 +28,12 @@ pub(crate) struct Load {
     pub(crate) operations: i64,
     /// Cells in a cache line of the narrowest float or integer.
     pub(crate) alignment: i64,
+    /// How far the last stage of one step lags behind its first.
+    pub(crate) first_lag: Index,
     /// How much further each step lags.
     pub(crate) lag: Index,
+    /// The fewest steps for which a pass has more than one phase.
+    pub(crate) fewest_steps: i64,
     /// The axes along which a deeper pass recomputes more cells.
     pub(crate) open: [bool; 3],
 }
@@ -51,12 +55,12 @@ pub(crate) struct Tiling {
 /// Below this many operations a thread, waking the threads costs more than it gains.
 const LEAST_WORK: i64 = 40_000;
 
-fn knob(name: &str, default: i64) -> i64 {
-    std::env::var(name)
-        .ok()
-        .and_then(|v| v.parse().ok())
-        .unwrap_or(default)
-}
+/// The most steps in a pass. Deeper ones gain nothing that can be measured.
+const DEEPEST: i64 = 24;
+
+/// Towards another rank or round a wrap, a pass may lag by this fraction of the block at most. That
+/// bounds both the cells computed twice and the memory of the halo.
+const RECOMPUTED: i64 = 24;
 
 impl Tiling {
     /// Whether tiles can span whole rows, which is best for prefetching and for wraps.
@@ -67,44 +71,64 @@ impl Tiling {
             && block.widest[2] * bytes * wanted <= machine.private_cache
     }
 
-    /// The tiling for one stage at a time.
+    /// The tiling for one stage at a time: columns narrow enough that the planes which a stencil
+    /// reads again are still in the private cache.
     pub(crate) fn plain(machine: &Machine, block: &Block, load: &Load) -> Self {
-        let whole_rows = Self::whole_rows(machine, block, load.bytes);
-        let mut tiling = Self::sized(machine, block, load, whole_rows, 1);
-        // Planes that a stencil reads again must still be in the private cache.
+        let mut tiling = Self::sized(machine, block, load, 1);
         let row = block.widest[2].min(tiling.tile[2]) * load.bytes;
-        tiling.column = (machine.private_cache / row / (2 * load.lag[0] + 2)).max(8);
-        tiling.tile = [FAR, FAR, tiling.tile[2]];
+        if block.widest[0] > 1 {
+            tiling.column = (machine.private_cache / row / (2 * load.lag[0] + 2)).max(8);
+        }
+        tiling.tile = [
+            FAR,
+            FAR,
+            if block.widest[..2] == [1, 1] {
+                FAR
+            } else {
+                tiling.tile[2]
+            },
+        ];
         tiling
     }
 
-    /// The tiling for several steps at a time, or why there is none.
+    /// The deepest tiling that the caches, the threads and the ranks allow, or why there is none.
     pub(crate) fn skewed(machine: &Machine, block: &Block, load: &Load) -> Result<Self, String> {
         let cells = block.widest.iter().product::<i64>();
         if cells.saturating_mul(load.bytes) <= machine.private_cache * machine.threads as i64 {
             return Err("the block fits in the cores' private caches".to_owned());
         }
-        let whole_rows = Self::whole_rows(machine, block, load.bytes);
-        let mut depth = if block.widest[0] > 1 { 12 } else { 32 };
-        for axis in (0..3).filter(|&axis| load.lag[axis] > 0) {
-            if load.open[axis] {
-                depth = depth.min(block.thinnest[axis] / (16 * load.lag[axis]));
-            }
-            if axis < 2 {
-                depth = depth.min((24 / load.lag[axis]).max(2));
-            }
-        }
-        let depth = knob("DEPTH", depth);
-        if depth < 1 {
-            return Err(
-                "the thinnest block is too thin to recompute its neighbours' cells".to_owned(),
+        let tasks = |tiling: &Self| {
+            tiling
+                .parts
+                .iter()
+                .product::<i64>()
+                .min(machine.threads as i64)
+        };
+        let wanted = tasks(&Self::sized(machine, block, load, 1));
+        let mut obstacle = "";
+        for depth in (load.fewest_steps..=DEEPEST).rev() {
+            let (tiling, lag) = (
+                Self::sized(machine, block, load, depth),
+                load.lag_after(depth),
             );
+            let recomputes = |x: usize| load.open[x] && lag[x] * RECOMPUTED > block.thinnest[x];
+            obstacle = if (0..3).any(recomputes) {
+                "the thinnest block would recompute too many of its neighbours' cells"
+            } else if tiling.column < 2 * lag[1] {
+                "the tiles would not fit in the shared cache"
+            } else if tasks(&tiling) < wanted {
+                "the block is too small to share leaning tiles among the threads"
+            } else {
+                return Ok(tiling);
+            };
         }
-        Ok(Self::sized(machine, block, load, whole_rows, depth))
+        Err(obstacle.to_owned())
     }
 
-    fn sized(machine: &Machine, block: &Block, load: &Load, whole_rows: bool, depth: i64) -> Self {
-        let lag: Index = from_fn(|axis| load.lag[axis] * (depth - 1));
+    fn sized(machine: &Machine, block: &Block, load: &Load, depth: i64) -> Self {
+        let whole_rows = Self::whole_rows(machine, block, load.bytes);
+        let lag = load.lag_after(depth);
+        // A tile takes half of the private cache, in cells.
         let budget = machine.private_cache / 2 / load.bytes;
         let row = match (whole_rows, block.widest) {
             (true, [.., row]) => row,
@@ -114,25 +138,21 @@ impl Tiling {
         };
         let row = (row as u64).max(1).next_multiple_of(load.alignment as u64) as i64;
         let rows = (budget / row).max(4);
+        // Rows that follow each other in memory prefetch well, so tiles are wider than deep.
+        // Kernels take planes in pairs.
         let planes = if block.widest[0] > 1 {
-            (rows.isqrt() & !1).max(2)
+            ((rows / 4).isqrt() & !1).max(1)
         } else {
             1
         };
-        let tile = [
-            knob("TI", planes),
-            knob("TJ", rows / planes),
-            knob("TK", if whole_rows { FAR } else { row }),
-        ];
-        let front = (lag[0] + tile[0] + 2 * load.lag[0]) * row * load.bytes;
-        let column = match block.widest[0] {
-            1 => FAR,
-            _ => knob(
-                "COL",
-                (machine.shared_cache / 2 / front)
-                    .max(tile[1])
-                    .max(2 * lag[1]),
-            ),
+        let tile = [planes, rows / planes, if whole_rows { FAR } else { row }];
+        // The planes between a column's first phase and its last take half of the shared cache.
+        let front = (lag[0] + planes + 2 * load.lag[0]) * row * load.bytes;
+        let column = (machine.shared_cache / 2 / front).max(tile[1]);
+        let column = if block.widest[0] > 1 && column < block.widest[1] {
+            column
+        } else {
+            FAR
         };
         let parts = parts(machine, block, load, whole_rows, depth);
         Self {
@@ -145,30 +165,35 @@ impl Tiling {
     }
 }
 
+impl Load {
+    /// How far the last phase of a pass of `depth` steps lags behind the first.
+    fn lag_after(&self, depth: i64) -> Index {
+        from_fn(|axis| self.first_lag[axis] + self.lag[axis] * (depth - 1))
+    }
+}
+
 /// Cuts early axes first, until each thread has a part.
 fn parts(machine: &Machine, block: &Block, load: &Load, whole_rows: bool, depth: i64) -> Index {
     let cells = block.widest.iter().product::<i64>();
     let work = cells.saturating_mul(depth * (load.operations + 4));
     let threads = (machine.threads as i64).min(work / LEAST_WORK).max(1);
-    let (mut parts, mut wanted) = ([1; 3], threads);
-    for axis in 0..if whole_rows { 2 } else { 3 } {
+    let (lag, axes) = (load.lag_after(depth), if whole_rows { 2 } else { 3 });
+    let most: Index = from_fn(|axis| {
         let unit = if axis == 2 { load.alignment } else { 1 };
-        let most = (block.widest[axis] / (4 * unit * (load.lag[axis] * (depth - 1)).max(1))).max(1);
-        // A divisor leaves a whole number of parts for the next axis.
-        let divisor = (1..=most.min(wanted))
-            .rev()
-            .find(|parts| wanted % parts == 0);
-        let is_last = axis == if whole_rows { 1 } else { 2 };
-        parts[axis] = if is_last {
-            most.min(wanted)
-        } else {
-            divisor.unwrap_or(1)
-        };
+        (block.widest[axis] / (4 * unit * lag[axis].max(1))).max(1)
+    });
+    let (mut parts, mut wanted) = ([1; 3], threads);
+    for axis in 0..axes {
+        // A divisor leaves a whole number of parts for the next axis, if that has room for them.
+        let next = if axis + 1 < axes { most[axis + 1] } else { 1 };
+        let fits = |parts: &i64| wanted % parts == 0 && wanted / parts <= next;
+        let all = most[axis].min(wanted);
+        parts[axis] = (1..=all).rev().find(fits).unwrap_or(all);
         wanted = (wanted + parts[axis] - 1) / parts[axis];
     }
-    [
-        knob("PI", parts[0]),
-        knob("PJ", parts[1]),
-        knob("PK", parts[2]),
-    ]
+    // One cut axis has fewer seams than there are threads. With a second, all threads share them.
+    if let Some(axis) = (0..axes - 1).find(|&axis| parts[axis] > 1 && lag[axis] > 0) {
+        parts[axis + 1] = parts[axis + 1].max(most[axis + 1].min(2));
+    }
+    parts
 }
