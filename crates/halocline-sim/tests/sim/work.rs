@@ -1,0 +1,128 @@
+//! Counts of work, which fail if an optimisation stops firing.
+
+use halocline_codegen::laplacian;
+use halocline_sim::{Boundary, Options, Sim};
+
+use crate::{on_cpu, on_ranks, rough};
+
+#[test]
+fn d3q19_sends_5_of_19_components_across_a_face() {
+    let cube = (0..27).map(|n| [n / 9 - 1, n / 3 % 3 - 1, n % 3 - 1]);
+    let velocities: Vec<[isize; 3]> = cube.filter(|c| c.contains(&0)).collect();
+    on_ranks(2, |world| {
+        let mut sim = Sim::with_options(world, [8, 6, 5], &Options::new().split(&[2, 1, 1]))?;
+        let f = sim.components::<f64>("f", velocities.len(), Boundary::Periodic);
+        let stream = sim.step("stream", |s| {
+            f.iter()
+                .zip(&velocities)
+                .for_each(|(&f, c)| s.set(f, s.get(f).offset(c.map(|x| -x))));
+        });
+        sim.run(&stream, 3)?;
+        let counters = sim.counters();
+        assert_eq!((f.len(), counters.exchanges, counters.messages), (19, 3, 3));
+        assert_eq!(counters.bytes_sent, 3 * 2 * 5 * (6 * 5) * 8);
+        assert_eq!(counters.overlapped, 3);
+        Ok(())
+    });
+}
+
+#[test]
+fn only_the_side_and_depth_that_are_read_are_sent() {
+    let sent = on_ranks(2, |world| {
+        let mut sim = Sim::with_options(world, [12, 5], &Options::new().split(&[2, 1]))?;
+        let u = sim.field::<f32>("u", Boundary::Value(0.0));
+        let upwind = sim.step("upwind", |s| {
+            s.set(u, s.get(u).shift(0, -2) + s.get(u).shift(1, 3))
+        });
+        sim.run(&upwind, 1)?;
+        Ok(sim.counters().bytes_sent)
+    });
+    assert_eq!(sent, [2 * 5 * 4, 0]);
+}
+
+#[test]
+fn leapfrog_runs_in_two_buffers() {
+    on_ranks(1, |world| {
+        let mut sim = Sim::new(world, [16, 16])?;
+        let [u, previous] = ["u", "previous"].map(|name| sim.field::<f64>(name, Boundary::Mirror));
+        let step = sim.step("wave", |s| {
+            s.set(
+                u,
+                2.0 * s.get(u) - s.get(previous) + 0.1 * laplacian(s.get(u), 4),
+            );
+            s.set(previous, s.get(u));
+        });
+        let plan = sim.explain(&step)?;
+        assert!(
+            plan.contains("previous takes the buffer of u") && !plan.contains("second buffer"),
+            "{plan}"
+        );
+        Ok(())
+    });
+}
+
+/// On a grid larger than any private cache: the sweeps and exchanges of 12 steps taken at once, after
+/// checking that they give the bits of single steps.
+fn tiled(ranks: usize, boundary: Boundary<f64>, stages: usize) -> (u64, u64) {
+    on_ranks(ranks, |world| {
+        let mut sim = Sim::with_options(world, [1600, 800], &Options::new().threads(2))?;
+        let [u, v] = ["u", "v"].map(|name| sim.field::<f64>(name, boundary));
+        let [heat_u, heat_v] = [("u", u), ("v", v)].map(|(name, field)| {
+            sim.step(name, |s| {
+                s.set(field, s.get(field) + 0.1 * laplacian(s.get(field), 2))
+            })
+        });
+        let step = sim.sequence("stages", &vec![heat_u; stages]);
+        sim.fill(u, rough)?;
+        sim.fill(v, rough)?;
+        sim.run(&step, 12)?;
+        let counters = sim.counters();
+        (0..12 * stages).try_for_each(|_| sim.run(&heat_v, 1))?;
+        assert!(sim.local(u)? == sim.local(v)?);
+        assert!(counters.updates < 12 * stages as u64 * 1600 * 800 / ranks as u64 * 21 / 20);
+        Ok((counters.sweeps, counters.exchanges))
+    })[0]
+}
+
+#[test]
+fn large_grids_are_tiled_in_time_on_the_cpu() {
+    if !on_cpu() {
+        return eprintln!("NOT RUN on this device: only the CPU tiles in time");
+    }
+    assert_eq!(tiled(1, Boundary::Value(1.0), 1), (1, 0));
+    assert_eq!(tiled(1, Boundary::Periodic, 1), (1, 0));
+    assert_eq!(tiled(2, Boundary::Mirror, 1), (1, 1));
+    assert_eq!(tiled(2, Boundary::Periodic, 2), (1, 1));
+}
+
+#[test]
+fn stores_that_go_round_the_caches_give_the_same_bits() {
+    if !on_cpu() {
+        return eprintln!("NOT RUN on this device: only the CPU streams its stores");
+    }
+    on_ranks(1, |world| {
+        // One thread gets one box of over 32 MiB, whose rows end in part of a vector.
+        let mut sim = Sim::with_options(world, [2200, 1003], &Options::new().threads(1))?;
+        let u = sim.field::<f64>("u", Boundary::Value(0.0));
+        let step = sim.step("ramp", |s| {
+            s.set(u, (s.index(0) * 2000 + s.index(1)).cast())
+        });
+        let v = sim.field::<f64>("v", Boundary::Value(0.0));
+        let shift = sim.step("shift", |s| s.set(v, s.get(u).shift(0, 1) + 1.0));
+        sim.run(&step, 1)?;
+        sim.run(&shift, 1)?;
+        let expected = |(i, j)| {
+            if i == 2199 {
+                1.0
+            } else {
+                ((i + 1) * 2000 + j + 1) as f64
+            }
+        };
+        assert!(
+            sim.local(v)?
+                .indexed_iter()
+                .all(|(at, &value)| value == expected(at))
+        );
+        Ok(())
+    });
+}
