@@ -3,7 +3,7 @@
 
 use super::statement::Primitive;
 use super::{AnyExpr, Array, Builder, Index, Kind};
-use crate::ir::Node;
+use crate::ir::{Graph, Id, Node, flush_subnormals};
 use crate::{Element, Expr, Stencil};
 
 /// One cell of an array, and the way to its neighbours. See [`Array::cell`].
@@ -63,12 +63,41 @@ impl<'k> Builder<'k> {
         scalars: &[AnyExpr<'k>],
         index: [impl Index<'k>; 3],
     ) {
+        let index = index.map(Index::into_index);
+        self.inline(stencil, (&stencil.graph, |id| id), cells, scalars, index);
+    }
+
+    /// Like [`update`](Self::update), with the stencil's arithmetic
+    /// [treating subnormals as zero](crate::CudaOptions::flush_subnormals). The rest of the kernel
+    /// keeps them.
+    #[track_caller]
+    pub fn update_flushing(
+        self,
+        stencil: &Stencil,
+        cells: &[Cell<'k>],
+        scalars: &[AnyExpr<'k>],
+        index: [impl Index<'k>; 3],
+    ) {
+        let (graph, places) = flush_subnormals(&stencil.graph);
+        let (place, index) = (|id: Id| places[id.index()], index.map(Index::into_index));
+        self.inline(stencil, (&graph, place), cells, scalars, index);
+    }
+
+    /// `graph` is a form of the stencil's own, and `place` finds each node of that in it.
+    #[track_caller]
+    fn inline(
+        self,
+        stencil: &Stencil,
+        (graph, place): (&Graph, impl Fn(Id) -> Id),
+        cells: &[Cell<'k>],
+        scalars: &[AnyExpr<'k>],
+        index: [Expr<'k, i64>; 3],
+    ) {
         if let Err(problem) = self.check_update(stencil, cells, scalars) {
             return self.refuse(format!("the stencil `{}` {problem}", stencil.name()));
         }
-        let index = index.map(Index::into_index);
-        let mut values: Vec<AnyExpr<'k>> = Vec::with_capacity(stencil.graph.len());
-        for &(node, ty) in stencil.graph.iter() {
+        let mut values: Vec<AnyExpr<'k>> = Vec::with_capacity(graph.len());
+        for &(node, ty) in graph.iter() {
             values.push(match node {
                 Node::Scalar(scalar) => scalars[scalar],
                 Node::Index { axis, offset } => (index[axis].cast::<i32>() + offset).into(),
@@ -100,7 +129,10 @@ impl<'k> Builder<'k> {
         }
         for &(array, value) in &stencil.stores {
             let Cell { array, element, .. } = cells[array];
-            let arguments = [self.id(element), values[value.index()].id(self.context)];
+            let arguments = [
+                self.id(element),
+                values[place(value).index()].id(self.context),
+            ];
             self.effect(Primitive::Store { array }, &arguments);
         }
     }

@@ -3,12 +3,14 @@
 
 mod moves;
 mod parcels;
+mod persistent;
 mod points;
 mod routines;
 mod stages;
 mod sums;
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use halocline_codegen::Value;
 use halocline_domain::World;
@@ -18,6 +20,7 @@ use halocline_tensor::Host;
 use halocline_tensor::cuda::Cuda;
 use moves::{Mover, Moves, Packing};
 use parcels::Parcels;
+use persistent::Persistent;
 use points::PointWork;
 use routines::{Routine, Routines};
 use stages::Stages;
@@ -27,7 +30,7 @@ use crate::Result;
 use crate::cells::{Cells, Index};
 use crate::engine::{Backend, Buffer, Counters, Store, Total, Traces, Work};
 use crate::model::Fold;
-use crate::plan::{Block, Images, StepPlan};
+use crate::plan::{Block, Images, Slot, StepPlan};
 
 #[derive(Debug)]
 pub(crate) struct Gpu {
@@ -37,6 +40,9 @@ pub(crate) struct Gpu {
     mover: Mover,
     parcels: Parcels,
     points: PointWork,
+    /// By step, once a run has asked for it.
+    persistent: HashMap<usize, Option<Persistent>>,
+    flush_subnormals: bool,
 }
 
 impl Gpu {
@@ -51,6 +57,8 @@ impl Gpu {
             mover: Mover::new(&card)?,
             parcels: Parcels::new(&card)?,
             points: PointWork::default(),
+            persistent: HashMap::new(),
+            flush_subnormals,
         })
     }
 
@@ -72,11 +80,12 @@ impl Backend for Gpu {
 
     fn prepare(&mut self, plan: &StepPlan, block: &Block, store: &mut Store) -> Result<()> {
         self.stages.prepare(plan, block, store, &self.pool)?;
+        self.persistent.remove(&plan.stages[0].step);
         // Ranks can agree on a failure now, but not in the middle of a run.
         let mut routines = Vec::new();
         for stage in plan.all_stages() {
             let info = &stage.info;
-            let read = |field| store[crate::plan::Slot::current(field)].ty;
+            let read = |field| store[Slot::current(field)].ty;
             let written = |field| store[stage.targets[&field]].ty;
             let reaching = stage.reads.iter().filter(|(_, ghosts)| !ghosts.is_empty());
             routines.extend(reaching.map(|(&field, _)| Routine::Move(read(field).size())));
@@ -106,7 +115,15 @@ impl Backend for Gpu {
     }
 
     fn source(&self, plan: &StepPlan) -> Vec<String> {
-        self.stages.source(plan)
+        let mut sources = self.stages.source(plan);
+        let persistent = self.persistent.get(&plan.stages[0].step);
+        sources.extend(
+            persistent
+                .into_iter()
+                .flatten()
+                .filter_map(Persistent::source),
+        );
+        sources
     }
 
     fn fill(&mut self, buffer: &mut Buffer, fills: &[(Cells, Value)]) -> Result<()> {
@@ -157,9 +174,22 @@ impl Backend for Gpu {
         let [phase] = &work.pass.phases[..] else {
             unreachable!("a GPU takes one stage at a time");
         };
+        assert!(phase.images.is_empty() && phase.wraps == [false; 3]);
         self.points.record(&self.routines, work, phase, store)?;
         self.stages.run(&self.routines, work, phase, store)?;
         self.points.inject(&self.routines, work, phase, store)
+    }
+
+    fn repeat(&mut self, work: &Work<'_>, rounds: u64, store: &mut Store) -> Result<bool> {
+        let (routines, flush) = (&self.routines, self.flush_subnormals);
+        let kernel = match self.persistent.entry(work.pass.phases[0].stage.step) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Persistent::new(routines, work, store, flush)?),
+        };
+        if let Some(kernel) = kernel {
+            kernel.launch(routines, &mut self.points, work, rounds, store)?;
+        }
+        Ok(kernel.is_some())
     }
 
     fn finish(

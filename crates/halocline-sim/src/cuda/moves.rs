@@ -61,6 +61,10 @@ impl Moves {
         self.0[0] as u64
     }
 
+    pub(super) fn words(&self) -> &[i64] {
+        &self.0
+    }
+
     pub(super) fn fills(geometry: &Geometry, fills: &[(Cells, Value)]) -> Self {
         let mut moves = Self::new();
         for (cells, value) in fills.iter().filter(|(cells, _)| !cells.is_empty()) {
@@ -174,7 +178,14 @@ fn runs(images: &Images, sources: &Cells, axis: usize) -> Vec<Run> {
 pub(super) struct Move<'k> {
     pub(super) to: Expr<'k, i64>,
     pub(super) from: Expr<'k, i64>,
-    pub(super) change: [Expr<'k, i64>; 3],
+    change: [Expr<'k, i64>; 3],
+}
+
+impl<'k> Move<'k> {
+    /// Whether an image has the other sign.
+    pub(super) fn negates(&self) -> Expr<'k, bool> {
+        self.change[1].ne(0)
+    }
 }
 
 /// Deals the cells of the table that starts at `table[first]` out among the grid.

@@ -60,6 +60,12 @@ pub(crate) trait Backend: std::fmt::Debug {
         totals: &mut [(usize, Total)],
     ) -> Result<()>;
 
+    /// Runs the pass of a [`Cycle`](crate::plan::Cycle) `rounds` times, and keeps its images up to
+    /// date. Returns false, having done nothing, if it has no kernel for that.
+    fn repeat(&mut self, _work: &Work<'_>, _rounds: u64, _store: &mut Store) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Ends a run. A device that queues its work waits for it, and only now hands over what is
     /// left of the `traces` and `totals`.
     fn finish(

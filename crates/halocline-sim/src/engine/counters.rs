@@ -6,7 +6,7 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
-    /// Passes over the block. With time tiling one pass takes several steps.
+    /// Passes over the block. With time tiling, or in a persistent kernel, one takes several steps.
     pub sweeps: u64,
     /// Cells computed, once for each stage, with those of neighbours that were recomputed here.
     pub updates: u64,

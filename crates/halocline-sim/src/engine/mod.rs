@@ -3,6 +3,7 @@
 mod backend;
 mod buffer;
 mod counters;
+mod cycles;
 mod halos;
 mod points;
 mod totals;
@@ -139,7 +140,8 @@ impl Engine {
         let mut totals: Vec<_> = reductions
             .map(|&(reduction, fold)| (reduction, Total::new(fold)))
             .collect();
-        for kind in plan.passes(steps) {
+        let left = self.cycles(model, (step, &plan), &nodes, steps)?;
+        for kind in plan.passes(left) {
             let planned = || Rc::new(plan.pass(model, &self.block, kind));
             let planned = self
                 .passes
@@ -203,7 +205,12 @@ impl Engine {
             self,
             &interior.map_or(vec![Cells::ALL], |interior| Cells::ALL.without(&interior)),
         )?;
+        self.note(step, pass, 1);
+        Ok(())
+    }
 
+    /// Takes note of `rounds` of `pass`. More than one leave all buffers in their slots.
+    fn note(&mut self, step: usize, pass: &Pass, rounds: u64) {
         for &slot in &pass.written {
             self.store.forget_ghosts(slot);
         }
@@ -216,16 +223,16 @@ impl Engine {
             self.traces
                 .get_mut(&recording.receivers)
                 .expect("made before the run")
-                .rows += 1;
+                .rows += rounds as usize;
         }
-        self.taken.insert(step, step_number + pass.steps);
+        *self.taken.entry(step).or_default() += rounds * pass.steps;
         self.counters.sweeps += 1;
-        self.counters.updates += pass
-            .phases
-            .iter()
-            .map(|phase| phase.cells.count())
-            .sum::<u64>();
-        Ok(())
+        self.counters.updates += rounds
+            * pass
+                .phases
+                .iter()
+                .map(|phase| phase.cells.count())
+                .sum::<u64>();
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Block, Ghosts, Pass, PassKind, Schedule, Slot, StagePlan, StepPlan, Tiling};
+use super::{Block, Cycle, Ghosts, Pass, PassKind, Schedule, Slot, StagePlan, StepPlan, Tiling};
 use crate::cells::{Index, show};
 use crate::model::Model;
 
@@ -10,6 +10,7 @@ pub(crate) fn explain(model: &Model, block: &Block, plan: &StepPlan) -> String {
     let mut text = Text {
         model,
         block,
+        on_gpu: plan.cycle.is_some(),
         lines: String::new(),
     };
     let slots = plan.slots();
@@ -32,6 +33,14 @@ pub(crate) fn explain(model: &Model, block: &Block, plan: &StepPlan) -> String {
     text.line(1, format!("halo: {}", text.sizes(plan.halo)));
     for stage in plan.last_stages.as_ref().unwrap_or(&plan.stages) {
         text.stage(stage);
+    }
+    match &plan.cycle {
+        Some(Ok(cycle)) => text.line(0, format!(
+            "persistent kernel: for runs of {} steps or more, in cycles of {}; what is left over goes stage by stage",
+            Cycle::SHORTEST_RUN, cycle.steps,
+        )),
+        Some(Err(reason)) => text.line(0, format!("no persistent kernel: {reason}")),
+        None => (),
     }
     match &plan.skewed {
         Ok(tiling) => {
@@ -70,6 +79,7 @@ pub(crate) fn explain(model: &Model, block: &Block, plan: &StepPlan) -> String {
 struct Text<'a> {
     model: &'a Model,
     block: &'a Block,
+    on_gpu: bool,
     lines: String,
 }
 
@@ -172,6 +182,9 @@ impl Text<'_> {
             (false, _) => self.line(1, "no exchange".to_owned()),
             (true, 1) => self.line(1, "the interior is computed during the exchange".to_owned()),
             _ => (),
+        }
+        if self.on_gpu {
+            return;
         }
         let mut tile = tiling.tile;
         tile[1] = tile[1].min(tiling.column);

@@ -5,10 +5,12 @@
 //! - [`Pass`]: consecutive stages that run with one exchange before them and none between.
 //! - [`Tiling`]: how many steps a pass takes, and the sizes of its tiles.
 //! - [`Schedule`]: the boxes of a pass, in an order that threads can follow.
+//! - [`Cycle`]: the steps that a GPU repeats within one launch.
 //! - [`Images`] and [`constants`]: the ghosts that need no other rank.
 //! - [`Geometry`]: where a field's cells lie in memory.
 
 mod block;
+mod cycle;
 mod explain;
 mod geometry;
 mod ghosts;
@@ -21,11 +23,14 @@ mod step;
 mod tiling;
 
 pub(crate) use block::Block;
+pub(crate) use cycle::Cycle;
 pub(crate) use explain::explain;
 pub(crate) use geometry::Geometry;
 pub(crate) use ghosts::Ghosts;
 pub(crate) use images::{Images, constants};
 pub(crate) use pass::{Pass, Phase};
+#[cfg(feature = "cuda")]
+pub(crate) use pieces::Piece;
 pub(crate) use pieces::{Argument, KernelPlan, Scalar};
 pub(crate) use schedule::Schedule;
 pub(crate) use stage::{Slot, StagePlan};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::pass::Axes;
 use super::tiling::Load;
-use super::{Block, Machine, Pass, Scalar, Schedule, Slot, StagePlan, Tiling};
+use super::{Block, Cycle, Machine, Pass, Scalar, Schedule, Slot, StagePlan, Tiling};
 use crate::Error;
 use crate::cells::{FAR, Index};
 use crate::model::Model;
@@ -21,6 +21,8 @@ pub(crate) struct StepPlan {
     pub(crate) plain: Tiling,
     /// For whole steps at a time, or why not.
     pub(crate) skewed: Result<Tiling, String>,
+    /// On a GPU, what its persistent kernel repeats, or why it has none.
+    pub(crate) cycle: Option<Result<Cycle, String>>,
     wrap: [Option<bool>; 3],
     /// The halo that its buffers must have.
     pub(crate) halo: Index,
@@ -30,6 +32,8 @@ pub(crate) struct StepPlan {
 pub(crate) enum PassKind {
     /// This many whole steps.
     Skewed(u64),
+    /// One cycle of a persistent kernel.
+    Cycle,
     /// One stage. `last` says whether the step is the last of its run and has reductions.
     Plain { stage: usize, last: bool },
 }
@@ -74,6 +78,7 @@ impl StepPlan {
 
         let wrap = wrap.unwrap_or_default();
         let mut plan = Self {
+            cycle: (machine.on_gpu).then(|| Cycle::new(model, block, &stages)),
             stages,
             last_stages,
             plain,
@@ -149,6 +154,10 @@ impl StepPlan {
                     &self.plain,
                 )
             }
+            (PassKind::Cycle, _) => match self.cycle {
+                Some(Ok(cycle)) => (cycle.pass(model, block, &self.stages), &self.plain),
+                _ => unreachable!("the step has no persistent kernel"),
+            },
             (PassKind::Skewed(_), Err(_)) => unreachable!("the step is not tiled in time"),
         };
         let schedule = Schedule::new(&pass, &block.own, tiling);

@@ -13,7 +13,7 @@ pub use options::{CudaOptions, CudaTarget};
 use super::prelude::{Dialect, Prelude};
 use super::text::{Lines, sanitise};
 use crate::Type;
-use crate::ir::{Graph, Id, flush_subnormals};
+use crate::ir::{Graph, Id, Math, Node, Op, flush_subnormals};
 
 /// The graph that is to be printed, and where the nodes of the original went.
 struct Lowered {
@@ -27,8 +27,12 @@ impl Lowered {
         let mut prelude = Prelude::new(Dialect::CUDA);
         prelude.ty(Type::I64);
         prelude.ty(Type::U64);
-        let (graph, places) = if options.flushes() {
+        let flushes =
+            |(node, _): &(Node, Type)| matches!(node, Node::Apply(Op::Math(Math::Flush), _));
+        if options.flushes() || graph.iter().any(flushes) {
             helpers::define_flush(&mut prelude);
+        }
+        let (graph, places) = if options.flushes() {
             let (graph, places) = flush_subnormals(graph);
             (graph, Some(places))
         } else {

@@ -1,0 +1,53 @@
+//! Takes most steps of a run in a persistent kernel, where the plan has one.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use super::{Engine, Node, Sorted, Work};
+use crate::Result;
+use crate::cells::Cells;
+use crate::model::Model;
+use crate::plan::{Cycle, PassKind, StepPlan};
+
+impl Engine {
+    /// Takes as many of `steps` steps as fill whole cycles, and returns how many are left. A last
+    /// step that has reductions is always left.
+    pub(super) fn cycles(
+        &mut self,
+        model: &Model,
+        (step, plan): (usize, &StepPlan),
+        nodes: &[Vec<Sorted<Node>>],
+        mut steps: u64,
+    ) -> Result<u64> {
+        let Some(Ok(cycle)) = plan.cycle.as_ref().filter(|_| steps >= Cycle::SHORTEST_RUN) else {
+            return Ok(steps);
+        };
+        let planned = || Rc::new(plan.pass(model, &self.block, PassKind::Cycle));
+        let planned = (self.passes.entry((step, PassKind::Cycle)))
+            .or_insert_with(planned)
+            .clone();
+        let ((pass, schedule), reserved) = (&*planned, u64::from(plan.last_stages.is_some()));
+        while let rounds @ 1.. = cycle.rounds(steps - reserved) {
+            let refresh = self.start_refresh(model, pass)?;
+            self.finish_refresh(model, refresh)?;
+            let began = Instant::now();
+            let work = Work {
+                model,
+                block: &self.block,
+                pass,
+                schedule,
+                only: &[Cells::ALL],
+                step_number: self.taken.get(&step).copied().unwrap_or(0),
+                nodes,
+                traces: &self.traces,
+            };
+            if !self.backend.repeat(&work, rounds, &mut self.store)? {
+                break;
+            }
+            self.counters.compute_time += began.elapsed();
+            self.note(step, pass, rounds);
+            steps -= rounds * pass.steps;
+        }
+        Ok(steps)
+    }
+}

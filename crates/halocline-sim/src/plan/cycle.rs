@@ -1,0 +1,82 @@
+//! Whether a GPU takes many steps in one launch.
+//!
+//! On a small grid a kernel ends sooner than the next can be launched. A persistent kernel instead
+//! loops over a *cycle*, the steps after which all buffers are back in their slots, with a grid
+//! sync wherever there would be a launch.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::pass::Axes;
+use super::{Block, Pass, Slot, StagePlan};
+use crate::model::Model;
+
+/// With more than this a step takes longer than its launches, and marching kernels do it better.
+const MOST_BYTES: u64 = 16 << 20;
+/// The cycle is unrolled, so these bound the time to compile it.
+const LONGEST_CYCLE: u64 = 6;
+const MOST_OPERATIONS: usize = 8000;
+/// The words of arguments that every version of CUDA allows, less a few of the kernel's own.
+const MOST_ARGUMENTS: usize = 500;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cycle {
+    /// The steps in it.
+    pub(crate) steps: u64,
+}
+
+impl Cycle {
+    /// A shorter run goes stage by stage, and does not wait for the kernel to be compiled.
+    pub(crate) const SHORTEST_RUN: u64 = if cfg!(test) { 2 } else { 32 };
+    /// Steps in one launch, which must end before a display's watchdog takes it for a hang.
+    const LONGEST_LAUNCH: u64 = if cfg!(test) { 4 } else { 1024 };
+
+    /// The cycle of a step, or why it has no persistent kernel.
+    pub(super) fn new(
+        model: &Model,
+        block: &Block,
+        stages: &[Arc<StagePlan>],
+    ) -> Result<Self, String> {
+        if block.split.contains(&true) {
+            return Err("the grid is split among ranks".to_owned());
+        }
+        let slots: BTreeSet<Slot> = stages.iter().flat_map(|stage| stage.slots()).collect();
+        let fields = slots.iter().map(|slot| &model.fields[slot.field()]);
+        let bytes = fields.map(|field| field.cells().count() * field.ty.size() as u64);
+        if bytes.fold(0, u64::saturating_add) > MOST_BYTES {
+            let most = MOST_BYTES >> 20;
+            return Err(format!("its buffers take more than {most} MiB"));
+        }
+        let cycle = (1..=LONGEST_CYCLE)
+            .map(|steps| Self { steps })
+            .find(|cycle| cycle.pass(model, block, stages).rotation.is_empty())
+            .ok_or(format!(
+                "its buffers take more than {LONGEST_CYCLE} steps to return to their places"
+            ))?;
+
+        let kernels = stages.iter().flat_map(|stage| {
+            let pieces = stage.pieces.iter();
+            pieces.map(|piece| &stage.kernels[piece.kernel].stencil)
+        });
+        let operations: usize = kernels.map(|stencil| stencil.operations() + 1).sum();
+        let points = stages.iter().map(|stage| &stage.info);
+        let points: usize = points
+            .map(|it| it.injections.len() + it.recordings.len())
+            .sum();
+        if operations * cycle.steps as usize > MOST_OPERATIONS
+            || 3 * slots.len() + 8 * points + model.params.len() > MOST_ARGUMENTS
+        {
+            return Err("the step is too large for one kernel".to_owned());
+        }
+        Ok(cycle)
+    }
+
+    pub(crate) fn pass(self, model: &Model, block: &Block, stages: &[Arc<StagePlan>]) -> Pass {
+        Pass::new(model, block, stages, self.steps, true, Axes::default())
+    }
+
+    /// How many cycles the next launch takes, with `steps` steps still to go.
+    pub(crate) fn rounds(self, steps: u64) -> u64 {
+        (steps / self.steps).min(Self::LONGEST_LAUNCH.div_ceil(self.steps))
+    }
+}
