@@ -9,9 +9,9 @@ use std::process::ExitCode;
 use std::str::FromStr;
 use std::time::Instant;
 
-use halocline::ndarray::{Dim, Dimension};
+use halocline::ndarray::{Dim, Dimension, s};
 use halocline::prelude::*;
-use halocline::sim::check_output;
+use halocline::sim::{check_output, write_png};
 use indicatif::{ProgressBar, ProgressStyle};
 
 /// The flags of every example.
@@ -95,6 +95,17 @@ pub fn mention(world: &World, picture: &Path) {
     if world.is_root() {
         println!("picture: {}", picture.display());
     }
+}
+
+/// Saves a picture of `field` as maps are drawn, with the first axis to the right and the second up.
+pub fn save_map(sim: &Sim<2>, field: Field<f64>, path: &Path) -> Result<(), Error> {
+    let values = sim.gather(field)?;
+    on_root(sim.world(), || {
+        let values = values.expect("the root has the values");
+        write_png(path, values.t().slice(s![..;-1, ..]))
+    })?;
+    mention(sim.world(), path);
+    Ok(())
 }
 
 /// Parses a finite number.
