@@ -1,13 +1,13 @@
 //! A tsunami in a rotating channel: the nonlinear shallow-water equations on a C-grid.
 //!
-//! With the surface height η, the water's thickness h, the velocity u and its vorticity ζ:
+//! With the surface height η, the water's thickness h and its velocity u:
 //!
 //! ```text
 //! η_t = −div(h u)
-//! u_t = −(f + ζ) k × u − grad(g η + |u|²/2) + ν Laplacian(u)
+//! u_t = −(u · grad) u − f k × u − g grad(η) + ν Laplacian(u)
 //! ```
 //!
-//! Heights lie in cells, velocities on faces, and vorticity on corners. What one cell loses through
+//! Heights lie in cells and velocities on faces. What one cell loses through
 //! a face its neighbour gains, so mass is kept to rounding. Steps are three-stage Runge-Kutta.
 
 #[path = "../common/mod.rs"]
@@ -76,25 +76,26 @@ fn advance(s: &Stage<'_, '_, 2>, basin: &Basin, [start, at, to]: [Water; 3], sha
     let outflow = forward_derivative(flux[0], 0, 2) + forward_derivative(flux[1], 1, 2);
     s.set(to.surface, s.get(start.surface) - dt * per_metre * outflow);
 
-    // In Sadourny's form, the Coriolis force does no work however rough the bed is.
-    let curl = backward_derivative(u[1], 0, 2) - backward_derivative(u[0], 1, 2);
+    // Taken on corners and weighted by thickness, as by Sadourny, rotation does no work on any bed.
     let thickness = backward_mean(backward_mean((eta - ground).max(0.0), 0, 2), 1, 2);
-    let potential_vorticity = (s.get(basin.coriolis) + per_metre * curl) / thickness.max(FILM);
-    let energy = GRAVITY * eta + 0.5 * speed_squared(u);
+    let rotation = s.get(basin.coriolis) / thickness.max(FILM);
     for (axis, other, sign) in [(0, 1, 1.0), (1, 0, -1.0)] {
-        let turning = potential_vorticity * backward_mean(flux[other], axis, 2);
-        let acceleration = sign * forward_mean(turning, other, 2)
-            - per_metre * backward_derivative(energy, axis, 2)
-            + s.param(basin.viscosity) * per_metre * per_metre * laplacian(u[axis], 2);
+        let turning = forward_mean(rotation * backward_mean(flux[other], axis, 2), other, 2);
+        let across = forward_mean(backward_mean(u[other], axis, 2), other, 2);
+        let advection = upwind(u[axis], u[axis], axis) + upwind(across, u[axis], other);
+        let pressure = GRAVITY * backward_derivative(eta, axis, 2);
+        let friction = s.param(basin.viscosity) * per_metre * laplacian(u[axis], 2);
+        let acceleration = sign * turning + per_metre * (friction - pressure - advection);
         let is_open = sill[axis].lt(0.0) & eta.max(eta.shift(axis, -1)).gt(sill[axis]);
         let velocity = s.get(start.velocity[axis]) + dt * acceleration;
         s.set(to.velocity[axis], is_open.select(velocity, 0.0));
     }
 }
 
-/// In a cell, from the velocities on its faces.
-fn speed_squared(u: [Value<'_>; 2]) -> Value<'_> {
-    forward_mean(u[0] * u[0], 0, 2) + forward_mean(u[1] * u[1], 1, 2)
+/// `wind` times the slope of `value` on the side that it blows from, which keeps bores stable.
+fn upwind<'k>(wind: Value<'k>, value: Value<'k>, axis: usize) -> Value<'k> {
+    let ahead = forward_derivative(value, axis, 2);
+    wind * wind.gt(0.0).select(ahead.shift(axis, -1), ahead)
 }
 
 /// The fastest wave crosses 0.4 cells a step, unless rotation or viscosity asks for less.
@@ -143,11 +144,11 @@ fn shallow_water(world: &World, args: &Args) -> Result<String, Error> {
     let measure = sim.step("measure", |s| {
         let (ground, eta) = (s.get(ground), s.get(now.surface));
         s.sum(mass, eta - ground.min(0.0));
-        s.max(
-            fastest,
-            speed_squared(now.velocity.map(|it| s.get(it))).sqrt(),
-        );
-        s.set(map, ground.lt(0.0).select(eta, f64::NAN));
+        let [u, v] = from_fn(|axis| forward_mean(s.get(now.velocity[axis]), axis, 2));
+        s.max(fastest, (u * u + v * v).sqrt());
+        // The picture shows land in grey, and a root of the height to bring out low waves.
+        let shade = eta.lt(0.0).select(-(-eta).sqrt(), eta.sqrt());
+        s.set(map, ground.lt(0.0).select(shade, f64::NAN));
     });
 
     sim.fill(now.surface, |at| args.bump(at, shape))?;
@@ -162,7 +163,7 @@ fn shallow_water(world: &World, args: &Args) -> Result<String, Error> {
     let drift = (sim.result(mass)? - mass_before).abs() / mass_before.max(FILM);
     let max_speed = sim.result(fastest)?;
 
-    if !(..=spacing / dt).contains(&max_speed) {
+    if !drift.is_finite() || !(..=spacing / dt).contains(&max_speed) {
         let cause = "the flow became unstable; lower it, or raise --viscosity";
         return common::refuse("--amplitude", cause);
     }
