@@ -3,6 +3,7 @@
 mod heat;
 mod plain_heat;
 mod refusals;
+mod science;
 
 use crate::harness::{Job, Setup, Suite};
 
@@ -12,6 +13,7 @@ pub fn suite() -> Suite {
     let mut suite = Suite::new(PACKAGE);
     heat::add(&mut suite);
     refusals::add(&mut suite);
+    science::add(&mut suite);
     failures(&mut suite);
     suite
 }
