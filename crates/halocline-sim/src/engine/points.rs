@@ -152,19 +152,44 @@ impl Engine {
 
     /// All ranks' rows, in the order of the points. They are then forgotten. Collective.
     pub(crate) fn take_traces(&mut self, model: &Model, receivers: usize) -> Result<Array2<f64>> {
+        let rows = self.untaken_traces(model, receivers)?;
+        self.traces_of(model, receivers).rows = 0;
+        Ok(rows)
+    }
+
+    /// What [`take_traces`](Self::take_traces) would return. Collective.
+    pub(crate) fn untaken_traces(&self, model: &Model, receivers: usize) -> Result<Array2<f64>> {
         let points = model.receivers[receivers].len();
-        let traces = self.traces_of(model, receivers);
+        let Some(traces) = self.traces.get(&receivers).filter(|traces| traces.rows > 0) else {
+            return Ok(Array2::zeros((0, points)));
+        };
         let (rows, columns) = (traces.rows, traces.probes.items.len());
         let mut all = vec![0u64; rows * points];
         for (_, (column, point)) in &traces.probes.items {
             for row in 0..rows {
-                all[row * points + point] = *traces.values[row * columns + column].get_mut();
+                let value = &traces.values[row * columns + column];
+                all[row * points + point] = value.load(Ordering::Relaxed);
             }
         }
         self.world.all_reduce(&mut all, Reduce::Or)?;
-        self.traces_of(model, receivers).rows = 0;
         let values = all.into_iter().map(f64::from_bits).collect();
         Ok(Array2::from_shape_vec((rows, points), values).expect("one value a row and point"))
+    }
+
+    /// Makes `all` the untaken traces of their receivers, and leaves the others with none.
+    pub(crate) fn replace_traces(&mut self, model: &Model, all: &[(usize, Array2<f64>)]) {
+        self.traces.values_mut().for_each(|traces| traces.rows = 0);
+        for (receivers, rows) in all {
+            let traces = self.traces_of(model, *receivers);
+            let len = rows.nrows() * traces.probes.items.len();
+            traces.values.resize_with(len, AtomicU64::default);
+            traces.rows = rows.nrows();
+            for &(_, (column, point)) in &traces.probes.items {
+                for (row, &value) in rows.column(point).iter().enumerate() {
+                    traces.set(row, column, value);
+                }
+            }
+        }
     }
 
     /// The nodes in and near the block, with their periodic images. Collective.

@@ -86,6 +86,27 @@ pub(super) enum Cause {
     },
     #[error("cannot draw a picture of {0}x{1} values")]
     PictureSize(usize, usize),
+    #[error("this is not a folder, so it is not a checkpoint")]
+    NotFolder,
+    #[error("this folder is not a checkpoint: it has no `manifest.json`")]
+    NoManifest,
+    #[error("there is no checkpoint here yet: the first save into this folder did not finish")]
+    NeverSaved,
+    #[error(
+        "this folder is not a checkpoint, and it holds `{}`; name a new or empty one",
+        .0.display()
+    )]
+    ForeignFolder(PathBuf),
+    #[error("no checkpoint is saved over this folder; move it away or name another ({0})")]
+    Unreplaceable(Box<FileError>),
+    #[error("this is not the manifest of a halocline checkpoint")]
+    ForeignManifest,
+    #[error("the manifest is damaged: {0}")]
+    DamagedManifest(String),
+    #[error("the checkpoint's format is version {0}, but this halocline knows only version {1}")]
+    CheckpointVersion(u64, u64),
+    #[error("this is not a time series as this halocline writes them, so it cannot be resumed")]
+    ForeignCollection,
 }
 
 /// A shape as `64x32`.

@@ -88,6 +88,11 @@ impl FieldInfo {
     }
 
     /// Its shape in a file, which leaves out the axes that it lacks.
+    pub(crate) fn file_shape(&self) -> Vec<usize> {
+        self.on_axes(self.extent.map(|len| len as usize))
+    }
+
+    /// Those of `values` that are on its axes.
     pub(crate) fn on_axes<T>(&self, values: [T; 3]) -> Vec<T> {
         values
             .into_iter()

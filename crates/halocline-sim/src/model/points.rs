@@ -36,6 +36,12 @@ impl Points {
         self.positions.len()
     }
 
+    /// The coordinates of each point in turn, as they were given.
+    pub(crate) fn coordinates(&self) -> impl Iterator<Item = f64> {
+        let real = self.positions.iter().flat_map(|at| &at[3 - self.ndim..]);
+        real.copied()
+    }
+
     /// Names the first point that does not lie between nodes of `field`.
     pub(crate) fn check(&self, field: &FieldInfo) -> Result<(), String> {
         let first = 3 - self.ndim;

@@ -12,7 +12,7 @@ use super::Sim;
 use crate::cells::show;
 use crate::engine::agree;
 use crate::formats::npy::{self, Mask, NpyReader, Stored};
-use crate::formats::{Staged, png};
+use crate::formats::{FileError, Staged, png};
 use crate::model::FieldInfo;
 use crate::{Error, Field, Result};
 
@@ -189,24 +189,10 @@ impl<const D: usize> Sim<D> {
         stacked: bool,
         path: &Path,
     ) -> Result<()> {
-        let (world, first) = (self.world(), &self.model.fields[fields[0]]);
+        let first = &self.model.fields[fields[0]];
         let leading = |value: usize| stacked.then_some(value).into_iter();
-        let shape: Vec<usize> = leading(fields.len())
-            .chain(first.on_axes(first.extent.map(|n| n as usize)))
-            .collect();
-        let staged = world
-            .is_root()
-            .then(|| npy::stage::<S>(path, &shape))
-            .transpose();
-        let staged = agree(world, staged.map_err(Error::from))?;
-        let mut name = staged
-            .iter()
-            .flat_map(|file| file.path().as_os_str().to_owned().into_vec())
-            .collect();
-        world.broadcast_vec(&mut name, 0)?;
-        let name = PathBuf::from(OsString::from_vec(name));
-
-        let written = fields.iter().enumerate().try_for_each(|(number, &field)| {
+        let shape: Vec<usize> = leading(fields.len()).chain(first.file_shape()).collect();
+        let write = |staged: &Path, number: usize, field: usize| {
             let info = &self.model.fields[field];
             let cells = self.engine.block.unique(info);
             if cells.is_empty() {
@@ -221,10 +207,33 @@ impl<const D: usize> Sim<D> {
             } else {
                 values
             };
-            npy::write_box::<S>(&name, &shape, &start, values)
-                .map_err(|error| file_error(path, format!("it was left as it was: {error}")))
-        });
-        agree(world, written)?;
+            Ok(npy::write_box::<S>(staged, &shape, &start, values)?)
+        };
+        self.write_together(
+            path,
+            || npy::stage::<S>(path, &shape),
+            |staged| (0..fields.len()).try_for_each(|n| write(staged, n, fields[n])),
+        )
+    }
+
+    /// The root stages `path`, every rank writes its part of the staged file, and the root commits.
+    pub(super) fn write_together(
+        &self,
+        path: &Path,
+        stage: impl FnOnce() -> Result<Staged, FileError>,
+        write: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<()> {
+        let world = self.world();
+        let staged = world.is_root().then(stage).transpose();
+        let staged = agree(world, staged.map_err(Error::from))?;
+        let mut name = staged
+            .iter()
+            .flat_map(|file| file.path().as_os_str().to_owned().into_vec())
+            .collect();
+        world.broadcast_vec(&mut name, 0)?;
+        let written = write(&PathBuf::from(OsString::from_vec(name)));
+        let untouched = |error| file_error(path, format!("it was left as it was: {error}"));
+        agree(world, written.map_err(untouched))?;
         agree(world, staged.map_or(Ok(()), |file| Ok(file.commit()?)))
     }
 }

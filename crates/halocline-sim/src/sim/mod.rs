@@ -1,15 +1,18 @@
 //! The public face of a simulation. Each file here adds one group of methods to [`Sim`].
 
 mod arrays;
+mod checkpoint;
 mod collective;
 mod data;
 mod declare;
 mod files;
+mod frames;
 mod options;
 mod padded;
 mod run;
 
 pub use arrays::{read_npy, write_npy, write_png};
+pub use checkpoint::{check_checkpoint_folder, checkpoint_shape};
 pub use files::{check_output, npy_shape};
 use halocline_domain::{Decomposition, Reduce, World};
 use halocline_jit::{Jit, Pool};

@@ -8,6 +8,8 @@ use crate::cells::show;
 use crate::plan::{self, Slot, StepPlan};
 use crate::{Counters, Receivers, Reduction, Result, Step};
 
+pub(super) const LAST_STEP_NUMBER: u64 = 1 << 62;
+
 impl<const D: usize> Sim<D> {
     /// Takes `step` this many times. The first run compiles it. Collective.
     ///
@@ -76,7 +78,7 @@ impl<const D: usize> Sim<D> {
     /// Sets the number of the next `step`, say to 0 to play its sources again.
     pub fn set_step_number(&mut self, step: &Step, number: usize) -> Result<()> {
         let step = self.model.steps.check(step.0)?;
-        if number > 1 << 62 {
+        if number as u64 > LAST_STEP_NUMBER {
             return Err(self.model.steps.error(
                 step,
                 format!("its number cannot be {number}; the limit is 2^62"),

@@ -51,7 +51,6 @@ impl NpyReader {
     }
 
     /// Whether the file's element type is the one that `T` is saved as.
-    #[cfg(test)]
     pub(crate) fn holds<T: Stored>(&self) -> bool {
         self.header.dtype == T::DTYPE
     }

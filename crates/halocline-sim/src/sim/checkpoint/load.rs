@@ -1,0 +1,236 @@
+//! Loading a checkpoint: all of it is checked before any of it is used.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use halocline_codegen::{Element, Type, Value};
+use halocline_domain::Reduce;
+use ndarray::{Array2, Array3};
+
+use super::{checksum, describe_axes, positions_checksum};
+use crate::cells::{Cells, show};
+use crate::engine::agree;
+use crate::formats::checkpoint::{self, ArrayFile, Checksum, MANIFEST, Manifest, Named};
+use crate::formats::npy::{Mask, NpyReader, Stored};
+use crate::model::Table;
+use crate::sim::files::{file_error, in_file, with_stored};
+use crate::sim::run::LAST_STEP_NUMBER;
+use crate::{Error, Result, Sim};
+
+/// How many values are held at a time to check a file.
+const CHUNK: i64 = 1 << 19;
+
+/// A manifest's entries, by the declarations that they belong to.
+#[derive(Default)]
+struct Matched<'a> {
+    fields: Vec<(usize, &'a ArrayFile)>,
+    params: Vec<(usize, Value)>,
+    taken: HashMap<usize, u64>,
+    results: HashMap<usize, f64>,
+    traces: Vec<(usize, &'a ArrayFile)>,
+}
+
+impl<const D: usize> Sim<D> {
+    /// Returns to the state that [`save_checkpoint`](Self::save_checkpoint) left in `folder`, on any
+    /// number of ranks or device. It replaces all that a checkpoint holds, the traces recorded
+    /// since then included. Collective.
+    ///
+    /// Make the declarations first, in any order: the same fields and parameters, and any step,
+    /// reduction or receivers that had been used. A checkpoint that does not match them, or that is
+    /// damaged, is refused before anything changes.
+    pub fn load_checkpoint(&mut self, folder: impl AsRef<Path>) -> Result<()> {
+        let (folder, world) = (folder.as_ref(), self.world().clone());
+        let call = format_args!("load the checkpoint in `{}`", folder.display());
+        self.open(call, Ok(()))?;
+        let locked = world.is_root().then(|| checkpoint::read_manifest(folder));
+        let locked = agree(&world, locked.transpose().map_err(Error::from))?;
+        let mut text = (locked.as_ref()).map_or(Vec::new(), |(manifest, _)| manifest.encode());
+        world.broadcast_vec(&mut text, 0)?;
+        let manifest = Manifest::decode(&folder.join(MANIFEST), &text)?;
+        let matched = self.match_up(&manifest);
+        let matched = matched.map_err(|problem| file_error(folder, problem))?;
+
+        self.check_fields(folder, &matched.fields)?;
+        let traces = matched.traces.iter().map(|&(receivers, array)| {
+            let rows = read_traces(&folder.join(&array.file), array)?;
+            Ok((receivers, rows))
+        });
+        let traces: Vec<_> = agree(&world, traces.collect())?;
+
+        let read = matched.fields.iter().try_for_each(|&(field, array)| {
+            let path = folder.join(&array.file);
+            with_stored!(self.model.fields[field].ty, S => self.read_part::<S>(field, &path, array))
+        });
+        agree(&world, read)?;
+        for (param, value) in matched.params {
+            self.model.params[param] = value;
+        }
+        (self.engine.taken, self.engine.results) = (matched.taken, matched.results);
+        self.engine.replace_traces(&self.model, &traces);
+        Ok(())
+    }
+
+    fn match_up<'a>(&self, manifest: &'a Manifest) -> Result<Matched<'a>, String> {
+        let (model, mut matched) = (&self.model, Matched::default());
+        require_equal("the grid", show(&manifest.grid), show(self.shape()))?;
+
+        require_all("field", &model.fields, &manifest.fields)?;
+        for (field, what, saved) in pair("field", &model.fields, &manifest.fields)? {
+            let info = &model.fields[field];
+            require_equal(&what, &saved.ty, info.ty.to_string())?;
+            let [axes, ours] = [&saved.axes, &describe_axes(info, model.first_axis())]
+                .map(|axes| format!("[{}]", axes.join("; ")));
+            require_equal(&what, axes, ours)?;
+            require_equal(&what, show(&saved.array.shape), show(info.file_shape()))?;
+            matched.fields.push((field, &saved.array));
+        }
+        require_all("parameter", &model.params, &manifest.parameters)?;
+        for (param, what, saved) in pair("parameter", &model.params, &manifest.parameters)? {
+            let ty = model.params[param].ty();
+            require_equal(&what, &saved.ty, ty.to_string())?;
+            let value = saved.get(ty).ok_or(format!("{what} is no {ty}"))?;
+            matched.params.push((param, value));
+        }
+        for (step, what, saved) in pair("step", &model.steps, &manifest.steps)? {
+            if saved.number > LAST_STEP_NUMBER {
+                return Err(format!("{what} cannot have the number {}", saved.number));
+            }
+            matched.taken.insert(step, saved.number);
+        }
+        for (index, what, saved) in pair("reduction", &model.reductions, &manifest.reductions)? {
+            let value = saved.get(Type::F64).ok_or(format!("{what} is no f64"))?;
+            matched.results.insert(index, value.to_f64());
+        }
+        for (receivers, what, saved) in pair("receivers", &model.receivers, &manifest.traces)? {
+            let points = &model.receivers[receivers];
+            let has_columns = matches!(saved.array.shape[..], [_, n] if n == points.len());
+            if !has_columns || saved.positions != positions_checksum(points) {
+                return Err(format!("the {what} were saved with other positions"));
+            }
+            matched.traces.push((receivers, &saved.array));
+        }
+        Ok(matched)
+    }
+
+    /// Holds the files of `fields` to their checksums, and finds memory for the fields.
+    fn check_fields(&mut self, folder: &Path, fields: &[(usize, &ArrayFile)]) -> Result<()> {
+        let sums = fields.iter().map(|&(field, array)| {
+            let path = folder.join(&array.file);
+            with_stored!(self.model.fields[field].ty, S => self.sum_part::<S>(field, &path, array))
+        });
+        let sums: Result<Vec<u64>> = sums.collect();
+        let mut sums = agree(self.world(), sums)?;
+        self.world().all_reduce(&mut sums, Reduce::Sum)?;
+        for (&(field, array), sum) in fields.iter().zip(sums) {
+            if sum != array.checksum.0 {
+                let what = format!("field `{}`", self.model.fields.name(field));
+                return Err(damaged(&folder.join(&array.file), &what));
+            }
+        }
+        Ok(())
+    }
+
+    /// This rank's share of the checksum of a field's file.
+    fn sum_part<S: Stored<Cell: Element>>(
+        &mut self,
+        field: usize,
+        path: &Path,
+        array: &ArrayFile,
+    ) -> Result<u64> {
+        let reader = open::<S>(path, array)?;
+        self.own_mut::<S::Cell>(field)?;
+        let info = &self.model.fields[field];
+        let mut sum = 0u64;
+        for cells in chunks(self.engine.block.unique(info)) {
+            let mut values = Array3::default([0, 1, 2].map(|axis| cells.len(axis) as usize));
+            let start = info.on_axes(cells.lo.map(|index| index as usize));
+            reader.read_box::<S>(&start, in_file(values.view_mut(), info))?;
+            sum = sum.wrapping_add(checksum(values.view(), &cells, info.extent));
+        }
+        Ok(sum)
+    }
+
+    fn read_part<S: Stored<Cell: Element>>(
+        &mut self,
+        field: usize,
+        path: &Path,
+        array: &ArrayFile,
+    ) -> Result<()> {
+        let info = self.model.fields[field].clone();
+        let start = info.on_axes(self.owned_cells(field).lo.map(|index| index as usize));
+        let reader = open::<S>(path, array)?;
+        Ok(reader.read_box::<S>(&start, in_file(self.own_mut(field)?, &info))?)
+    }
+}
+
+/// Each entry with the place of its declaration, and the words for it.
+fn pair<'a, T, E>(
+    kind: &str,
+    table: &Table<T>,
+    entries: &'a [Named<E>],
+) -> Result<Vec<(usize, String, &'a E)>, String> {
+    let mut pairs: Vec<(usize, String, &E)> = Vec::new();
+    for Named { name, entry } in entries {
+        let what = format!("{kind} `{name}`");
+        let Some(index) = table.find(name) else {
+            return Err(format!(
+                "the checkpoint has the {what}, but this simulation has not declared it"
+            ));
+        };
+        if pairs.iter().any(|pair| pair.0 == index) {
+            return Err(format!("the checkpoint has the {what} twice"));
+        }
+        pairs.push((index, what, entry));
+    }
+    Ok(pairs)
+}
+
+fn require_all<T, E>(kind: &str, table: &Table<T>, entries: &[Named<E>]) -> Result<(), String> {
+    let mut names = table.iter().map(|(index, _)| table.name(index));
+    match names.find(|&name| entries.iter().all(|entry| entry.name != name)) {
+        Some(name) => Err(format!("the checkpoint lacks the {kind} `{name}`")),
+        None => Ok(()),
+    }
+}
+
+fn require_equal(what: &str, saved: impl AsRef<str>, ours: String) -> Result<(), String> {
+    match saved.as_ref() {
+        saved if saved == ours => Ok(()),
+        saved => Err(format!(
+            "{what} is {saved} in the checkpoint, but {ours} in this simulation"
+        )),
+    }
+}
+
+/// Opens a file that must hold what the manifest says.
+fn open<S: Stored>(path: &Path, array: &ArrayFile) -> Result<NpyReader> {
+    let reader = NpyReader::open(path)?;
+    if reader.holds::<S>() && reader.shape() == array.shape {
+        return Ok(reader);
+    }
+    let problem = "the file is damaged: its type or shape is not the one in the manifest";
+    Err(file_error(path, problem))
+}
+
+fn read_traces(path: &Path, array: &ArrayFile) -> Result<Array2<f64>> {
+    let reader = open::<f64>(path, array)?;
+    let mut rows = Array2::zeros((array.shape[0], array.shape[1]));
+    reader.read_box::<f64>(&[0, 0], rows.view_mut().into_dyn())?;
+    if Checksum::of(rows.iter().map(|value: &f64| value.to_bits())) != array.checksum.0 {
+        return Err(damaged(path, "the traces"));
+    }
+    Ok(rows)
+}
+
+fn damaged(path: &Path, what: &str) -> Error {
+    let problem = format!("the file is damaged: the values of {what} do not match their checksum");
+    file_error(path, problem)
+}
+
+/// Boxes of at most [`CHUNK`] cells that cover `cells`.
+fn chunks(cells: Cells) -> impl Iterator<Item = Cells> {
+    let row = cells.len(2).max(1);
+    let slabs = cells.slices(0, CHUNK / (row * cells.len(1).max(1)));
+    let rows = slabs.flat_map(move |slab| slab.slices(1, CHUNK / row));
+    rows.flat_map(|rows| rows.slices(2, CHUNK))
+}

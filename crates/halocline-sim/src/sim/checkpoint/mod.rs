@@ -1,0 +1,63 @@
+//! Checkpoints: the whole state of a simulation, in a form that no split or device shows in.
+
+mod load;
+mod save;
+
+use std::path::Path;
+
+use halocline_codegen::{Element, Value};
+use halocline_domain::World;
+use ndarray::ArrayView3;
+
+use crate::cells::{Cells, Index};
+use crate::engine::agree;
+use crate::formats::checkpoint::{self, Checksum, Hex};
+use crate::model::{FieldInfo, Points, Wall};
+use crate::{Error, Result};
+
+/// The shape of the grid that a checkpoint was saved from. Use it to size the grid that resumes.
+pub fn checkpoint_shape(folder: impl AsRef<Path>) -> Result<Vec<usize>> {
+    Ok(checkpoint::read_manifest(folder.as_ref())?.0.grid)
+}
+
+/// Fails if [`Sim::save_checkpoint`](crate::Sim::save_checkpoint) would refuse `folder`, and changes
+/// nothing. Call it before a long run. Collective.
+pub fn check_checkpoint_folder(world: &World, folder: impl AsRef<Path>) -> Result<()> {
+    let tried = world
+        .is_root()
+        .then(|| checkpoint::check_target(folder.as_ref()));
+    agree(world, tried.transpose().map(drop).map_err(Error::from))
+}
+
+/// The share of `cells`, which hold `values`, in the checksum of a field of `extent`.
+fn checksum<T: Element>(values: ArrayView3<'_, T>, cells: &Cells, extent: Index) -> u64 {
+    let mut sum = Checksum::default();
+    for ([i, j, k], row) in cells.rows().zip(values.rows()) {
+        let position = (i * extent[1] + j) * extent[2] + k;
+        let bits = row.iter().map(|&value| Value::from(value).bits());
+        sum.add(position as u64, bits);
+    }
+    sum.0
+}
+
+fn positions_checksum(points: &Points) -> Hex {
+    Hex(Checksum::of(points.coordinates().map(f64::to_bits)))
+}
+
+/// A field's placement and boundaries on each axis of the grid, in the words of the manifest.
+fn describe_axes(field: &FieldInfo, first_axis: usize) -> Vec<String> {
+    let wall = |wall| match wall {
+        Wall::Value(value) => format!("value {value}"),
+        Wall::Mirror { negate: false } => "mirror".to_owned(),
+        Wall::Mirror { negate: true } => "odd mirror".to_owned(),
+    };
+    let describe = |axis: usize| {
+        let place = if field.faces[axis] { "faces" } else { "cells" };
+        match field.walls[axis] {
+            _ if !field.axes[axis] => "constant".to_owned(),
+            Some([low, high]) => format!("{place}, {} to {}", wall(low), wall(high)),
+            None => format!("{place}, periodic"),
+        }
+    };
+    (first_axis..3).map(describe).collect()
+}

@@ -1,0 +1,182 @@
+//! Saving a checkpoint, each rank writing its own part of each field.
+
+use std::path::Path;
+
+use halocline_codegen::{Element, Type, Value};
+use halocline_domain::Reduce;
+use ndarray::Array2;
+
+use super::{checksum, describe_axes, positions_checksum};
+use crate::engine::agree;
+use crate::formats::checkpoint::{
+    ArrayFile, Checksum, FieldEntry, Hex, Manifest, Named, Saving, Scalar, StepEntry, TraceEntry,
+    array_name,
+};
+use crate::formats::npy::{self, Mask, Stored};
+use crate::model::Table;
+use crate::sim::files::{file_error, in_file, with_stored};
+use crate::{Error, Result, Sim};
+
+impl<const D: usize> Sim<D> {
+    /// Saves all fields, parameters, step numbers, results of reductions and untaken traces in
+    /// `folder`, which all ranks must see. Collective.
+    ///
+    /// The folder must be absent, empty or a checkpoint. The checkpoint that it held stays until
+    /// the new one is whole and on the disk, whenever the job is killed or a write fails, so a save
+    /// needs room for both. Files of your own in a checkpoint's folder are left alone.
+    ///
+    /// ```
+    /// # use halocline_sim::{Boundary, Error, Sim};
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # let folder = scratch.path().join("checkpoint");
+    /// # halocline_domain::launch(|world| {
+    /// let mut sim = Sim::new(world, [16, 16])?;
+    /// let u = sim.field::<f64>("u", Boundary::Periodic);
+    /// let grow = sim.step("grow", |s| s.set(u, s.get(u) + 1.0));
+    ///
+    /// if folder.join("manifest.json").exists() {
+    ///     sim.load_checkpoint(&folder)?;
+    /// }
+    /// let left = 100 - sim.step_number(&grow)?;
+    /// sim.run_with(&grow, left, 50, |sim, _| sim.save_checkpoint(&folder))
+    /// # })?;
+    /// # Ok::<_, Error>(())
+    /// ```
+    pub fn save_checkpoint(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let (folder, world, model) = (folder.as_ref(), self.world(), &self.model);
+        let steps = self.steps_taken();
+        let call = format_args!("save a checkpoint in `{}` at {steps:?}", folder.display());
+        self.open(call, Ok(()))?;
+        let mut traces = Vec::new();
+        for (receivers, _) in model.receivers.iter() {
+            let rows = self.engine.untaken_traces(model, receivers)?;
+            traces.extend((rows.nrows() > 0).then_some((receivers, rows)));
+        }
+
+        let fields = model.fields.iter().map(|(at, _)| model.fields.name(at));
+        let receivers = traces.iter().map(|&(at, _)| model.receivers.name(at));
+        let names: Vec<&str> = fields.chain(receivers).collect();
+        let saving = world.is_root().then(|| Saving::begin(folder, &names));
+        let saving = agree(world, saving.transpose().map_err(Error::from))?;
+        let mut number = [saving.as_ref().map_or(0, Saving::number)];
+        world.broadcast(&mut number, 0)?;
+        let mut manifest = self.manifest(number[0], &traces);
+
+        let created = world
+            .is_root()
+            .then(|| self.create_files(folder, &manifest, &traces));
+        let untouched = |error| {
+            let problem = format!("the save failed, and the folder is as it was: {error}");
+            file_error(folder, problem)
+        };
+        agree(world, created.unwrap_or(Ok(())).map_err(untouched))?;
+        let fields = model.fields.iter().zip(&manifest.fields);
+        let sums = fields.map(|((field, info), named)| {
+            with_stored!(info.ty, S => self.write_part::<S>(field, folder, &named.entry.array))
+        });
+        let sums: Result<Vec<u64>> = sums.collect();
+        let mut sums = agree(world, sums.map_err(untouched))?;
+        world.all_reduce(&mut sums, Reduce::Sum)?;
+        for (field, sum) in manifest.fields.iter_mut().zip(sums) {
+            field.entry.array.checksum = Hex(sum);
+        }
+        let committed = saving.map(|saving| saving.commit(&manifest));
+        agree(world, committed.unwrap_or(Ok(())).map_err(Error::from))
+    }
+
+    /// The name and number of each step that has been taken.
+    fn steps_taken(&self) -> Vec<(&str, u64)> {
+        let (steps, taken) = (&self.model.steps, &self.engine.taken);
+        let numbered = |(step, _)| Some((steps.name(step), *taken.get(&step)?));
+        let numbers = steps.iter().filter_map(numbered);
+        numbers.filter(|&(_, number)| number > 0).collect()
+    }
+
+    /// All but the checksums of the fields.
+    fn manifest(&self, save: u64, traces: &[(usize, Array2<f64>)]) -> Manifest {
+        let model = &self.model;
+        let mut files = 0..;
+        let mut array = |name: &str, shape: Vec<usize>, checksum: u64| ArrayFile {
+            file: array_name(save, files.next().expect("the range has no end"), name),
+            shape,
+            checksum: Hex(checksum),
+        };
+        let fields = entries(&model.fields, |field, info| {
+            Some(FieldEntry {
+                ty: info.ty.to_string(),
+                axes: describe_axes(info, model.first_axis()),
+                array: array(model.fields.name(field), info.file_shape(), 0),
+            })
+        });
+        let traces = entries(&model.receivers, |receivers, points| {
+            let (_, rows) = traces.iter().find(|(other, _)| *other == receivers)?;
+            let sum = Checksum::of(rows.iter().map(|value| value.to_bits()));
+            Some(TraceEntry {
+                positions: positions_checksum(points),
+                array: array(model.receivers.name(receivers), rows.shape().to_vec(), sum),
+            })
+        });
+        let step = |(name, number): (&str, u64)| Named {
+            name: name.to_owned(),
+            entry: StepEntry { number },
+        };
+        Manifest {
+            grid: self.shape().to_vec(),
+            steps: self.steps_taken().into_iter().map(step).collect(),
+            parameters: entries(&model.params, |_, &value| Some(Scalar::new(value))),
+            reductions: entries(&model.reductions, |reduction, ()| {
+                let result = *self.engine.results.get(&reduction)?;
+                Some(Scalar::new(Value::from(result)))
+            }),
+            fields,
+            traces,
+        }
+    }
+
+    /// Makes the files of the fields for all ranks to fill, and writes those of the traces.
+    fn create_files(
+        &self,
+        folder: &Path,
+        manifest: &Manifest,
+        traces: &[(usize, Array2<f64>)],
+    ) -> Result<()> {
+        for ((_, info), field) in self.model.fields.iter().zip(&manifest.fields) {
+            let ArrayFile { file, shape, .. } = &field.entry.array;
+            with_stored!(info.ty, S => npy::create::<S>(&folder.join(file), shape))?;
+        }
+        for ((_, rows), named) in traces.iter().zip(&manifest.traces) {
+            let path = folder.join(&named.entry.array.file);
+            npy::create::<f64>(&path, rows.shape())?;
+            npy::write_box::<f64>(&path, rows.shape(), &[0, 0], rows.view().into_dyn())?;
+        }
+        Ok(())
+    }
+
+    /// Writes this rank's part of `field`, and returns its share of the checksum.
+    fn write_part<S: Stored<Cell: Element>>(
+        &self,
+        field: usize,
+        folder: &Path,
+        array: &ArrayFile,
+    ) -> Result<u64> {
+        let info = &self.model.fields[field];
+        let cells = self.engine.block.unique(info);
+        if cells.is_empty() {
+            return Ok(0);
+        }
+        let values = self.view::<S::Cell>(field, &cells)?;
+        let start = info.on_axes(cells.lo.map(|index| index as usize));
+        let path = folder.join(&array.file);
+        npy::write_box::<S>(&path, &array.shape, &start, in_file(values, info))?;
+        Ok(checksum(values, &cells, info.extent))
+    }
+}
+
+/// Whatever `entry` makes of each declaration, under its name.
+fn entries<T, E>(table: &Table<T>, mut entry: impl FnMut(usize, &T) -> Option<E>) -> Vec<Named<E>> {
+    let named = |(index, declared)| {
+        let name = table.name(index).to_owned();
+        entry(index, declared).map(|entry| Named { name, entry })
+    };
+    table.iter().filter_map(named).collect()
+}
