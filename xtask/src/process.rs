@@ -160,6 +160,13 @@ pub fn wait_or_kill(child: &mut Child, limit: Duration) -> Result<Option<ExitSta
     Ok(None)
 }
 
+/// Sends SIGKILL to every process that `child` has started.
+pub fn kill_descendants(child: &Child) {
+    for pid in descendants(child.id()) {
+        signal(pid, libc::SIGKILL);
+    }
+}
+
 fn wait(child: &mut Child, limit: Duration) -> Result<Option<ExitStatus>> {
     let began = Instant::now();
     loop {

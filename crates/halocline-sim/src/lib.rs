@@ -46,6 +46,9 @@ pub use engine::Counters;
 pub use error::{Error, Result};
 pub use handles::{Field, Param, Receivers, Reduction, Sources, Step};
 pub use series::TimeSeries;
-pub use sim::{Device, Options, Sim, check_checkpoint_folder, check_output, checkpoint_shape, npy_shape, read_npy, write_npy, write_png};
+pub use sim::{
+    Device, Options, Sim, check_checkpoint_folder, check_output, checkpoint_shape, npy_shape,
+    read_npy, write_npy, write_png,
+};
 pub use spec::{Boundary, FieldSpec};
 pub use stage::Stage;

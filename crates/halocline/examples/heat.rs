@@ -2,30 +2,32 @@
 
 mod common;
 
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::builder::TypedValueParser;
-use clap::{Parser, ValueEnum};
-use common::{Common, Sizes};
+use clap::{ArgGroup, Parser, ValueEnum};
+use common::{Common, Sizes, quoted, refuse};
 use halocline::prelude::*;
-use halocline::sim::npy_shape;
+use halocline::sim::{TimeSeries, check_checkpoint_folder, checkpoint_shape, npy_shape};
 
 /// Spreads heat on a 2-D or 3-D grid, then prints the exact sum and the speed.
 #[derive(Debug, Parser)]
+#[command(group = ArgGroup::new("saved").args(["checkpoint", "series"]).multiple(true))]
 struct Args {
     /// The start, as a 2-D or 3-D NumPy array [default: a hot ring around a hot core]
     #[arg(long, value_name = "IN.npy", conflicts_with = "size")]
     input: Option<PathBuf>,
-    /// The grid, when there is no input
-    #[arg(long, value_name = "AxB[xC]", default_value = "128x128x128")]
-    size: Sizes,
+    /// The grid, when there is no input [default: 128x128x128]
+    #[arg(long, value_name = "AxB[xC]")]
+    size: Option<Sizes>,
     /// How many steps to take
     #[arg(long, default_value_t = 200)]
     steps: usize,
-    /// The diffusivity times the time step
-    #[arg(long, default_value_t = 0.1, value_parser = common::finite, allow_negative_numbers = true)]
-    rate: f64,
+    /// The diffusivity times the time step [default: 0.1, or the checkpoint's]
+    #[arg(long, value_parser = common::finite, allow_negative_numbers = true)]
+    rate: Option<f64>,
     /// The order of the central differences
     #[arg(long, default_value = "2", value_parser = order())]
     order: usize,
@@ -37,21 +39,23 @@ struct Args {
         default_value = "zero"
     )]
     boundary: Vec<Kind>,
+    /// Saves a checkpoint in this folder after the last step
+    #[arg(long, value_name = "DIR")]
+    checkpoint: Option<PathBuf>,
+    /// Starts from this checkpoint in place of any input, and takes --steps more
+    #[arg(long, value_name = "DIR")]
+    resume: Option<PathBuf>,
+    /// Saves the start and the end as a time series for ParaView
+    #[arg(long, value_name = "FILE.pvd")]
+    series: Option<PathBuf>,
+    /// Also saves the checkpoint and a frame of the series every N steps
+    #[arg(long, value_name = "N", value_parser = common::count, requires = "saved")]
+    every: Option<usize>,
     /// Prints the plan and the generated source first
     #[arg(long)]
     explain: bool,
     #[command(flatten)]
     common: Common,
-}
-
-impl Args {
-    /// An error that names the file or flag from which the grid's shape came.
-    fn bad_grid(&self, problem: String) -> Error {
-        Error::other(match &self.input {
-            Some(file) => format!("`{}`: {problem}", file.display()),
-            None => format!("--size: {problem}"),
-        })
-    }
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -68,17 +72,20 @@ fn order() -> impl TypedValueParser<Value = usize> {
 fn main() -> ExitCode {
     let args: Args = common::parse();
     common::launch(|world| {
-        let shape = match &args.input {
-            Some(input) => world.agree(npy_shape(input))?,
-            None => args.size.0.clone(),
+        let (shape, origin) = match (&args.size, &args.resume, &args.input) {
+            (Some(size), ..) => (size.0.clone(), "--size".to_owned()),
+            (_, Some(folder), _) => (world.agree(checkpoint_shape(folder))?, quoted(folder)),
+            (_, _, Some(input)) => (world.agree(npy_shape(input))?, quoted(input)),
+            _ => (vec![128; 3], "--size".to_owned()),
         };
         match shape[..] {
-            _ if shape.contains(&0) => {
-                Err(args.bad_grid(format!("the shape {shape:?} has no cells")))
-            }
+            _ if shape.contains(&0) => refuse(origin, format!("the shape {shape:?} has no cells")),
             [a, b] => heat(world, [a, b], &args),
             [a, b, c] => heat(world, [a, b, c], &args),
-            _ => Err(args.bad_grid(format!("the shape {shape:?} is neither 2-D nor 3-D"))),
+            _ => refuse(
+                origin,
+                format!("the shape {shape:?} is neither 2-D nor 3-D"),
+            ),
         }
     })
 }
@@ -86,24 +93,32 @@ fn main() -> ExitCode {
 fn heat<const D: usize>(world: &World, shape: [usize; D], args: &Args) -> Result<String, Error> {
     let mut sim = Sim::with_options(world, shape, &args.common.options(world, D)?)?;
     let u = sim.field::<f64>("u", boundaries::<D>(&args.boundary)?);
-    let rate = sim.param("rate", args.rate);
+    let rate = sim.param("rate", args.rate.unwrap_or(0.1));
+    // No step reads this. It tells a run that resumes which order was used.
+    let order = sim.param("order", args.order as u32);
 
     let step = sim.step("heat", |s| {
         let t = s.get(u);
         s.set(u, t + s.param(rate) * laplacian(t, args.order));
     });
 
-    match &args.input {
-        Some(input) => sim.load_npy(u, input)?,
-        None => sim.fill(u, |at| ring_and_core(at, shape))?,
+    if let Some(folder) = &args.checkpoint {
+        check_checkpoint_folder(world, folder)?;
+    }
+    if let Some(folder) = &args.resume {
+        sim.load_checkpoint(folder)?;
+        require_saved("--rate", args.rate, sim.param_value(rate)?)?;
+        require_saved("--order", Some(args.order as u32), sim.param_value(order)?)?;
+    } else if let Some(input) = &args.input {
+        sim.load_npy(u, input)?;
+    } else {
+        sim.fill(u, |at| ring_and_core(at, shape))?;
     }
     if args.explain {
-        let text = [sim.explain(&step)?, sim.generated_source(&step)?].join("\n");
-        if world.is_root() {
-            println!("{text}");
-        }
+        common::explain(&mut sim, &step)?;
     }
-    let mlups = common::run(&mut sim, &step, args.steps)?;
+    let seconds = run_and_save(&mut sim, &step, u, args)?;
+    let mlups = common::mlups(shape, args.steps, seconds);
 
     if let Some(output) = &args.common.output {
         sim.save_npy(u, output)?;
@@ -113,6 +128,59 @@ fn heat<const D: usize>(world: &World, shape: [usize; D], args: &Args) -> Result
         common::mention(world, &picture);
     }
     Ok(format!("sum={:?} mlups={mlups:?}", sim.sum(u)?))
+}
+
+/// Takes the steps, with the frames and checkpoints that were asked for. Returns the seconds spent
+/// on the steps alone.
+fn run_and_save<const D: usize>(
+    sim: &mut Sim<D>,
+    step: &Step,
+    u: Field<f64>,
+    args: &Args,
+) -> Result<f64, Error> {
+    let resumed = args.resume.is_some();
+    let mut series =
+        (args.series.as_ref()).map(|path| TimeSeries::new(path).field(u).resume(resumed));
+    let mut save_frame = |sim: &Sim<D>| match &mut series {
+        Some(series) => sim.save_frame(series, sim.step_number(step)? as f64),
+        None => Ok(()),
+    };
+    save_frame(sim)?;
+
+    let bar = common::progress_bar(sim.world(), args.steps, "steps");
+    let (mut done, mut seconds) = (0, 0.0);
+    loop {
+        let stretch = (args.steps - done).min(args.every.unwrap_or(usize::MAX));
+        if stretch > 0 {
+            seconds += common::timed_run(sim, step, stretch, |more| {
+                bar.set_position((done + more) as u64);
+                Ok(())
+            })?;
+            save_frame(sim)?;
+        }
+        if let Some(folder) = &args.checkpoint {
+            sim.save_checkpoint(folder)?;
+        }
+        done += stretch;
+        if done == args.steps {
+            return Ok(seconds);
+        }
+    }
+}
+
+/// Refuses a flag that contradicts the checkpoint.
+fn require_saved<T: PartialEq + Display>(
+    flag: &str,
+    given: Option<T>,
+    saved: T,
+) -> Result<(), Error> {
+    match given {
+        Some(given) if given != saved => refuse(
+            flag,
+            format!("it is {given}, but the checkpoint was made with {saved}"),
+        ),
+        _ => Ok(()),
+    }
 }
 
 fn boundaries<const D: usize>(kinds: &[Kind]) -> Result<[Boundary<f64>; D], Error> {

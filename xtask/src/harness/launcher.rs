@@ -2,9 +2,11 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::Job;
 use crate::cargo::{Built, Program};
@@ -50,6 +52,11 @@ impl<'a> Launcher<'a> {
         fs::read(&path).with_context(|| format!("reading {}", path.display()))
     }
 
+    /// The variables that the check's programs need, for starting one by other means.
+    pub fn environment(&self) -> &Env {
+        self.env
+    }
+
     /// Where one of the check's programs lies.
     pub fn path(&self, program: &Program) -> Result<&Path> {
         self.built.path(program)
@@ -64,6 +71,34 @@ impl<'a> Launcher<'a> {
     ///
     /// Each rank gets `EXPECTED_RANKS`, to hold its world size to, and `MPI_SETUP`.
     pub fn attempt(&self, job: &Job) -> Result<Output> {
+        process::capture(&mut self.command(job)?, job.limit)
+    }
+
+    /// Starts `job`, and kills its ranks with SIGKILL as soon as `due` says so. Fails if it ends or
+    /// reaches its limit first.
+    pub fn kill_when(&self, job: &Job, mut due: impl FnMut() -> bool) -> Result<()> {
+        let mut command = self.command(job)?;
+        let quiet = command.stdin(Stdio::null()).stdout(Stdio::null());
+        let mut child = process::start(quiet.stderr(Stdio::null()))?;
+        let (began, mut was_due) = (Instant::now(), false);
+        while !was_due && began.elapsed() < job.limit {
+            if let Some(status) = child.try_wait()? {
+                bail!("`{job}` ended before it could be killed ({status})");
+            }
+            thread::sleep(Duration::from_millis(1));
+            was_due = due();
+        }
+        match job.ranks {
+            // The launcher is spared, to remove its shared memory.
+            Some(_) => process::kill_descendants(&child),
+            None => child.kill()?,
+        }
+        process::wait_or_kill(&mut child, Duration::from_secs(10))?;
+        ensure!(was_due, "`{job}` reached its time limit");
+        Ok(())
+    }
+
+    fn command(&self, job: &Job) -> Result<Command> {
         let program = self.path(job.program.as_ref().context("the job names no program")?)?;
         let mut command = match job.ranks {
             Some(ranks) => self.setup.mpirun(ranks)?,
@@ -80,7 +115,7 @@ impl<'a> Launcher<'a> {
             .env("EXPECTED_RANKS", job.ranks.unwrap_or(1).to_string())
             .env("MPI_SETUP", self.setup.to_string())
             .envs(job.env.iter().cloned());
-        process::capture(&mut command, job.limit)
+        Ok(command)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The multi-rank jobs of `halocline`: whole programs, from their files to their files.
 
+mod files;
 mod heat;
 mod plain_heat;
 mod refusals;
@@ -14,6 +15,7 @@ pub fn suite() -> Suite {
     heat::add(&mut suite);
     refusals::add(&mut suite);
     science::add(&mut suite);
+    files::add(&mut suite);
     failures(&mut suite);
     suite
 }

@@ -1,7 +1,9 @@
 //! `Sim` through its public API, on thread ranks. The device is that of `HALOCLINE_DEVICE`.
 
+mod checkpoints;
 mod errors;
 mod features;
+mod frames;
 mod stale;
 mod work;
 

@@ -3,6 +3,7 @@
 //! The first argument names the job.
 
 mod failures;
+mod files;
 
 use halocline::prelude::*;
 
@@ -11,6 +12,10 @@ fn main() -> Result<(), Error> {
     let expected = std::env::var("HALOCLINE_RANKS").or(std::env::var("EXPECTED_RANKS"));
     halocline::launch(|world| {
         assert_eq!(Ok(world.size().to_string()), expected, "the world's size");
-        failures::run(world, &job)
+        match job.as_str() {
+            "frames" => files::frames(world),
+            "one-disk-full" => files::one_disk_full(world),
+            _ => failures::run(world, &job),
+        }
     })
 }

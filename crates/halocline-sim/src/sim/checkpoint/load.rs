@@ -229,8 +229,8 @@ fn damaged(path: &Path, what: &str) -> Error {
 
 /// Boxes of at most [`CHUNK`] cells that cover `cells`.
 fn chunks(cells: Cells) -> impl Iterator<Item = Cells> {
-    let row = cells.len(2).max(1);
-    let slabs = cells.slices(0, CHUNK / (row * cells.len(1).max(1)));
-    let rows = slabs.flat_map(move |slab| slab.slices(1, CHUNK / row));
+    let how_many = |each: i64| (CHUNK / each.max(1)).max(1);
+    let slabs = cells.slices(0, how_many(cells.len(1) * cells.len(2)));
+    let rows = slabs.flat_map(move |slab| slab.slices(1, how_many(slab.len(2))));
     rows.flat_map(|rows| rows.slices(2, CHUNK))
 }
