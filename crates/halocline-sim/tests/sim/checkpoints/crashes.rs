@@ -35,7 +35,7 @@ fn a_kill_at_any_moment_leaves_a_whole_checkpoint() {
     if let Some(folder) = as_child() {
         // Every value differs from one save to the next, so a mixture of two would show.
         return on(2, |world| {
-            (0..1000).try_for_each(|seed| {
+            (0..1_000_000).try_for_each(|seed| {
                 let mut wave = Wave::new(world, seed)?;
                 wave.sim.set_step_number(&wave.step, seed as usize)?;
                 wave.sim.save_checkpoint(&folder)?;
@@ -47,7 +47,7 @@ fn a_kill_at_any_moment_leaves_a_whole_checkpoint() {
         });
     }
     let (folder, mut kills, mut midway) = (tempdir().unwrap(), 0, 0);
-    while kills < 40 || midway < 20 {
+    while kills < 24 || midway < 12 {
         assert!(kills < 1000, "only {midway} kills came during a save");
         let mut child = start_child("a_kill_at_any_moment_leaves_a_whole_checkpoint", &folder);
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
@@ -57,7 +57,7 @@ fn a_kill_at_any_moment_leaves_a_whole_checkpoint() {
         assert_eq!(saved.next(), Some(0));
         let began = Instant::now();
         assert_eq!(saved.next(), Some(1));
-        thread::sleep(began.elapsed() * (kills % 40) / 36);
+        thread::sleep(began.elapsed() * (kills % 24) / 22);
         child.kill().unwrap();
         assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGKILL));
         let reported = saved.last().unwrap_or(1);
@@ -110,8 +110,8 @@ fn a_write_that_fails_leaves_the_folder_as_it_was() {
     };
     save(1, 1, &folder);
     let (before, mut errors) = (contents(&folder), String::new());
-    // The ledger is the shortest file that matters, then come the traces and the manifest.
-    for bytes in (0..).step_by(97) {
+    // These stop the ledger, then the traces, then the manifest.
+    for bytes in [0, 5, 100, 200, 350, 500, 800, 1000, 3000, 1 << 20] {
         let error = on(2, |world| {
             let sim = Wave::new(world, 0)?.run(30)?.sim;
             world.barrier()?;

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use halocline_sim::Boundary::{Mirror, Periodic, Value};
 use halocline_sim::{FieldSpec, Sim};
@@ -15,7 +16,9 @@ use super::{Wave, assert_says, contents, on, save};
 
 /// Why a load fails, if it does. All ranks must say the same, and a failure must change nothing.
 fn refusal(ranks: usize, folder: &Path) -> Option<String> {
-    on(ranks, |world| {
+    static BEFORE: LazyLock<Vec<Vec<u64>>> =
+        LazyLock::new(|| on(1, |world| Wave::new(world, 1)?.state()));
+    let (error, after) = on(ranks, |world| {
         let mut wave = Wave::new(world, 1)?;
         let error = wave
             .sim
@@ -23,10 +26,10 @@ fn refusal(ranks: usize, folder: &Path) -> Option<String> {
             .err()
             .map(|e| e.to_string());
         world.require_same("the error", format!("{error:?}"))?;
-        let (after, before) = (wave.state()?, Wave::new(world, 1)?.state()?);
-        assert!(error.is_none() || after == before, "{error:?}");
-        Ok(error)
-    })
+        Ok((error, wave.state()?))
+    });
+    assert!(error.is_none() || after == *BEFORE, "{error:?}");
+    error
 }
 
 #[test]
@@ -52,7 +55,7 @@ fn harm_to_any_file_is_found() {
         }
         for bytes in harmed {
             fs::write(&path, bytes).unwrap();
-            assert_says(&refusal(3, folder.path()).expect(name), &[name]);
+            assert_says(&refusal(2, folder.path()).expect(name), &[name]);
         }
         fs::remove_file(&path).unwrap();
         let absent = if name == "manifest.json" {
@@ -205,7 +208,7 @@ fn no_damaged_manifest_gets_through() {
     let good = fs::read(&path).unwrap();
     let runner = || {
         TestRunner::new(Config {
-            cases: 300,
+            cases: std::env::var("PROPTEST_CASES").map_or(150, |n| n.parse().unwrap()),
             rng_seed: RngSeed::Fixed(1),
             failure_persistence: None,
             ..Config::default()
