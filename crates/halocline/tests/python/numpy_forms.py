@@ -16,7 +16,7 @@ def copy(name: str) -> subprocess.CompletedProcess[str]:
 
 
 def accepted() -> None:
-    """Each type in each order and byte order comes out as NumPy itself would convert and save it."""
+    """Each type, order and byte order comes out as NumPy itself would convert and save it."""
     random = np.random.default_rng(1)
     types = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"]
     forms = itertools.product(types, "<>", [False, True])
@@ -26,9 +26,9 @@ def accepted() -> None:
         bits = random.integers(0, 2 if code == "b1" else 256, (*shape, dtype.itemsize), np.uint8)
         array = bits.view(dtype).reshape(shape)
         array[np.isnan(array)] = 0
-        with open("in.npy", "wb") as file:
+        with Path("in.npy").open("wb") as file:
             laid_out = np.asfortranarray(array) if fortran else array
-            write_array(file, laid_out, version=(1 + number % 3, 0))
+            write_array(file, laid_out, version=(1 + number % 3, 0))  # type: ignore[no-untyped-call]
 
         result = copy("in.npy")
         assert result.returncode == 0, (dtype, result.stderr)

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 from numpy.typing import NDArray
 from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkIOXML import vtkXMLImageDataReader
 
 TYPES = ["f64", "f32", "u8", "i32", "u32", "i64", "u64", "bool"]
@@ -16,7 +17,7 @@ DTYPES = dict(zip(TYPES, ["f8", "f4", "u1", "i4", "u4", "i8", "u8", "u1"], stric
 NAMES = [*TYPES, 'a "<name>" &\tü', "unnamed", "profile", "flux", "wrapped", "velocity"]
 
 
-def images(index: str) -> Iterator[tuple[float, Any]]:
+def images(index: str) -> Iterator[tuple[float, vtkImageData]]:
     """The time and image of each entry. VTK alone has no reader for the index."""
     for entry in ElementTree.parse(index).iterfind("Collection/DataSet"):
         reader = vtkXMLImageDataReader()
@@ -27,7 +28,7 @@ def images(index: str) -> Iterator[tuple[float, Any]]:
         yield time, image
 
 
-def check_array(image: Any, name: str, frame: int, shape: list[int]) -> None:
+def check_array(image: vtkImageData, name: str, frame: int, shape: list[int]) -> None:
     """Holds each value to the place at which VTK says that it lies."""
     last = len(shape) - 1
     points = np.array([image.GetPoint(n) for n in range(image.GetNumberOfPoints())])
@@ -66,7 +67,7 @@ def check_series(shape: list[int]) -> None:
 
 def checksum(array: NDArray[Any]) -> str:
     """As the docs describe it."""
-    z = array.ravel().view(f"u{array.itemsize}").astype(np.uint64)
+    z: NDArray[Any] = array.ravel().view(f"u{array.itemsize}").astype(np.uint64)
     z += np.arange(1, z.size + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ z >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ z >> 27) * np.uint64(0x94D049BB133111EB)

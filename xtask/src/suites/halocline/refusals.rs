@@ -50,7 +50,9 @@ pub fn add(suite: &mut Suite) {
     suite.check(Setup::OpenMpi, name, &heat, |launcher| {
         refuses(launcher, &Job::alone(), false)?;
         refuses(launcher, &Job::alone().env("HALOCLINE_RANKS", "3"), false)?;
-        refuses(launcher, &Job::ranks(3), true)
+        // Open MPI would wait a second or two after each job, for ranks that have already exited.
+        let ranks = Job::ranks(3).env("OMPI_MCA_odls_base_sigkill_timeout", "0");
+        refuses(launcher, &ranks, true)
     });
     suite.check(Setup::Mpich, name, &heat, |launcher| {
         refuses(launcher, &Job::ranks(2), true)
