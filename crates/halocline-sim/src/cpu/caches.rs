@@ -10,9 +10,11 @@ const USUAL: (i64, i64) = (512 << 10, 2 << 20);
 /// This rank's view of the processor.
 pub(crate) fn machine(threads: usize) -> Machine {
     let (private_cache, shared_cache) = from_linux().unwrap_or(USUAL);
+    // Threads beyond the cores bring no cache of their own, and smaller parts would only cost.
+    let cores = std::thread::available_parallelism().map_or(threads, usize::from);
     Machine {
         on_gpu: false,
-        threads,
+        threads: threads.min(cores),
         private_cache,
         shared_cache,
     }

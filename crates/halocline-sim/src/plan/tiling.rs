@@ -58,9 +58,9 @@ const LEAST_WORK: i64 = 40_000;
 /// The most steps in a pass. Deeper ones gain nothing that can be measured.
 const DEEPEST: i64 = 24;
 
-/// Towards another rank or round a wrap, a pass may lag by this fraction of the block at most. That
-/// bounds both the cells computed twice and the memory of the halo.
-const RECOMPUTED: i64 = 24;
+/// The share of extra cells that a pass may compute towards other ranks and round wraps. The halos
+/// take about twice this share of extra memory.
+const RECOMPUTED: f64 = 1.0 / 16.0;
 
 impl Tiling {
     /// Whether tiles can span whole rows, which is best for prefetching and for wraps.
@@ -111,8 +111,11 @@ impl Tiling {
                 Self::sized(machine, block, load, depth),
                 load.lag_after(depth),
             );
-            let recomputes = |x: usize| load.open[x] && lag[x] * RECOMPUTED > block.thinnest[x];
-            obstacle = if (0..3).any(recomputes) {
+            let open = (0..3).filter(|&axis| load.open[axis] && lag[axis] > 0);
+            let recomputed: f64 = open
+                .map(|axis| lag[axis] as f64 / block.thinnest[axis] as f64)
+                .sum();
+            obstacle = if recomputed > RECOMPUTED {
                 "the thinnest block would recompute too many of its neighbours' cells"
             } else if tiling.column < 2 * lag[1] {
                 "the tiles would not fit in the shared cache"
