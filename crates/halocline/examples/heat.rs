@@ -102,9 +102,6 @@ fn heat<const D: usize>(world: &World, shape: [usize; D], args: &Args) -> Result
         s.set(u, t + s.param(rate) * laplacian(t, args.order));
     });
 
-    if let Some(folder) = &args.checkpoint {
-        check_checkpoint_folder(world, folder)?;
-    }
     if let Some(folder) = &args.resume {
         sim.load_checkpoint(folder)?;
         require_saved("--rate", args.rate, sim.param_value(rate)?)?;
@@ -146,6 +143,10 @@ fn run_and_save<const D: usize>(
         None => Ok(()),
     };
     save_frame(sim)?;
+    // After the first frame, which may have gone into this very folder.
+    if let Some(folder) = &args.checkpoint {
+        check_checkpoint_folder(sim.world(), folder)?;
+    }
 
     let bar = common::progress_bar(sim.world(), args.steps, "steps");
     let (mut done, mut seconds) = (0, 0.0);

@@ -174,6 +174,9 @@ fn require_ours(folder: &Path) -> Result<(), FileError> {
     let stranger = naming(folder, || {
         let first = match fs::read_dir(folder) {
             Ok(mut entries) => entries.next().transpose()?,
+            Err(_) if folder.is_symlink() && !folder.exists() => {
+                return Err(Cause::NoFolder(fs::read_link(folder)?));
+            }
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 // Also refuses the empty path, which would stand for the working folder.
                 std::path::absolute(folder)?;

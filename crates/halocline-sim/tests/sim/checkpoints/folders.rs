@@ -62,8 +62,9 @@ fn the_users_files_stay_and_the_old_save_goes() {
     let (folder, link) = (scratch.path().join("runs/a"), scratch.path().join("link"));
     on(1, |world| check_checkpoint_folder(world, &folder));
     assert!(contents(scratch.path()).is_empty());
-    save(1, 1, &folder);
     symlink(&folder, &link).unwrap();
+    assert_says(&refusal(&link), &["link", "runs/a` does not exist"]);
+    save(1, 1, &folder);
     let own = contents(&folder).len();
 
     // Some have the very names that the next save would choose.
