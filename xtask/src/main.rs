@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use xtask::bench::Benchmark;
-use xtask::commands::{lint, run, test};
+use xtask::commands::{gpu_bundle, lint, run, test};
 
 /// Set-up, tests, linters and benchmarks of the workspace.
 #[derive(Parser)]
@@ -19,6 +19,8 @@ enum Task {
     /// Time halocline against its peers.
     #[command(subcommand)]
     Bench(Benchmark),
+    /// Make a folder that runs the GPU tests and benchmark on a machine with no Rust.
+    GpuBundle(gpu_bundle::Args),
 }
 
 fn main() -> ExitCode {
@@ -27,6 +29,7 @@ fn main() -> ExitCode {
         Task::Run(args) => run::run(&args),
         Task::Lint(args) => lint::run(&args),
         Task::Bench(benchmark) => benchmark.run(),
+        Task::GpuBundle(args) => gpu_bundle::run(&args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

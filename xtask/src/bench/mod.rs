@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: one file for each benchmark, and the measuring that they share.
 
+pub mod gpu;
 mod halo;
 pub mod measure;
 mod resident;
@@ -12,6 +13,8 @@ use anyhow::Result;
 /// The benchmarks.
 #[derive(Debug, clap::Subcommand)]
 pub enum Benchmark {
+    /// Effective bandwidth on a GPU, as a share of its copy rate.
+    Gpu(gpu::Args),
     /// Halo exchange against PETSc's DMDA and NumPy with mpi4py, on 2 ranks.
     Halo(halo::Args),
     /// Stencils against Devito, pystencils, lbmpy and plain C.
@@ -26,6 +29,7 @@ impl Benchmark {
     /// Runs the benchmark and prints its table.
     pub fn run(self) -> Result<()> {
         match self {
+            Self::Gpu(args) => gpu::run(&args),
             Self::Halo(args) => halo::run(&args),
             Self::Stencil(args) => stencil::run(&args),
             Self::Sync(args) => sync::run(&args),

@@ -1,5 +1,6 @@
 //! One file for each command.
 
+pub mod gpu_bundle;
 pub mod lint;
 pub mod run;
 pub mod test;

@@ -2,6 +2,7 @@
 
 mod compiling;
 mod domain;
+mod gpu;
 mod halocline;
 mod jit;
 mod rma;
@@ -15,6 +16,7 @@ pub fn all() -> Vec<Suite> {
         domain::suite(),
         jit::suite(),
         compiling::suite(),
+        gpu::suite(),
         halocline::suite(),
     ]
 }

@@ -1,6 +1,8 @@
 //! `Sim` through its public API, on thread ranks. The device is that of `HALOCLINE_DEVICE`.
 
 mod checkpoints;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod errors;
 mod features;
 mod frames;

@@ -31,6 +31,12 @@ pub fn add(suite: &mut Suite) {
     check(Setup::OpenMpi, "writes the same bytes", same_bytes);
     check(Setup::OpenMpi, "tiled in time across ranks", tiled);
     check(Setup::OpenMpi, "copies in 0 steps", no_steps);
+    check(Setup::OpenMpi, "writes the same bytes on CUDA", on_cuda);
+    check(
+        Setup::Mpich,
+        "built without CUDA names the feature",
+        without_cuda,
+    );
     for setup in [
         Setup::OpenMpiDefault,
         Setup::OpenMpiTcp,
@@ -185,6 +191,34 @@ fn same_bytes_elsewhere(launcher: &Launcher) -> Result<()> {
     FLAT.solve(launcher)?.same_on(launcher, flat)?;
     SOLID.solve(launcher)?.same_on(launcher, solid)?;
     Ok(())
+}
+
+fn cuda(job: Job) -> Job {
+    job.env("HALOCLINE_DEVICE", "cuda").arg("--explain")
+}
+
+/// The long run goes through the persistent kernel on one rank.
+fn on_cuda(launcher: &Launcher) -> Result<()> {
+    for problem in [Problem { steps: 35, ..FLAT }, SOLID] {
+        let solved = problem.solve(launcher)?;
+        for ranks in [1, 2] {
+            let plan = solved.same_on(launcher, cuda(Job::ranks(ranks)))?.stdout;
+            let persists = plan.contains("\npersistent kernel");
+            ensure!(
+                plan.contains("device: cuda") && persists == (ranks == 1),
+                "{problem:?} on {ranks} ranks has the plan:\n{plan}"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The programs for MPICH are built with no other feature.
+fn without_cuda(launcher: &Launcher) -> Result<()> {
+    FLAT.solve(launcher)?;
+    let job = cuda(Job::ranks(2)).program(&program());
+    let job = job.args(["--input", "in.npy"]);
+    launcher.run(&job.fails(10, &["feature `cuda`"])).map(drop)
 }
 
 /// Grids beyond any private cache, which threads really share.

@@ -1,0 +1,112 @@
+//! Long runs on small grids go through one kernel, and give the bits of single steps.
+
+use halocline_codegen::laplacian;
+use halocline_sim::{Boundary, Sim};
+use ndarray::Array2;
+
+use super::{on_gpu, options};
+use crate::{on_ranks, rough, whole};
+
+#[test]
+fn the_plan_says_which_steps_have_a_persistent_kernel() {
+    for (ranks, side, says) in [
+        (
+            1,
+            64,
+            "persistent kernel: for runs of 32 steps or more, in cycles of 2",
+        ),
+        (2, 64, "no persistent kernel: the grid is split among ranks"),
+        (
+            1,
+            1025,
+            "no persistent kernel: its buffers take more than 16 MiB",
+        ),
+    ] {
+        on_ranks(ranks, |world| {
+            let mut sim = on_gpu(world, [side, side])?;
+            let u = sim.field::<f64>("u", Boundary::Mirror);
+            let step = sim.step("heat", |s| s.set(u, laplacian(s.get(u), 2)));
+            let plan = sim.explain(&step)?;
+            assert!(plan.contains(says), "{plan}");
+            assert!(plan.contains("not tiled in time: on a GPU"), "{plan}");
+            Ok(())
+        });
+    }
+}
+
+/// A wave with all that a step can have, at a size near the subnormals, with flushing on. Sources
+/// and receivers keep subnormals even then. A later step widens the halo between the two runs.
+#[test]
+fn a_long_run_equals_its_single_steps() {
+    let tiny = f64::from(f32::MIN_POSITIVE);
+    let run = |stretches: [&[usize]; 2]| {
+        on_ranks(1, |world| {
+            let mut sim = Sim::with_options(world, [20, 30], &options().flush_subnormals(true))?;
+            let sides = [
+                [Boundary::OddMirror, Boundary::Value(0.0)],
+                [Boundary::Periodic; 2],
+            ];
+            let [u, previous] = ["u", "previous"].map(|name| sim.field::<f32>(name, sides));
+            let (count, mask) = (
+                sim.field::<i32>("count", Boundary::OddMirror),
+                sim.field::<bool>("mask", Boundary::Mirror),
+            );
+            sim.fill(u, |at| (8.0 * tiny * rough(at)) as f32)?;
+            sim.fill(mask, |at| rough(at) > 0.3)?;
+            let speed = sim.param("speed", 0.2f32);
+            let series = Array2::from_shape_fn((50, 2), |(n, point)| tiny * rough([n, point]));
+            let shots = sim.sources("shots", &[[0.5, 29.5], [0.25, 0.0]], series);
+            let line = sim.receivers("line", &[[0.0, 29.25], [9.5, 3.5], [19.0, 7.0]]);
+            let energy = sim.reduction("energy");
+            let wave = sim.step("wave", |s| {
+                let now = s.get(u);
+                s.set(
+                    u,
+                    2.0 * now - s.get(previous) + s.param(speed) * laplacian(now, 4),
+                );
+                s.set(previous, now);
+                s.inject(u, shots, 1.0);
+                s.record(line, u);
+                s.sum(energy, now.cast::<f64>().powi(2));
+            });
+            let tally = sim.step("tally", |s| {
+                let gain = s.step_number().cast::<i32>() + s.index(1) + s.get(count).shift(0, -1);
+                s.set_in(
+                    count,
+                    [0..15, 0..28],
+                    s.get(mask).shift(1, -1).select(gain, 1),
+                );
+                s.set(mask, s.get(mask) ^ s.get(u).shift(1, 1).gt(0.0));
+                s.record(line, u);
+            });
+            let step = sim.sequence("both", &[wave, tally]);
+            let mut energies = Vec::new();
+            for (number, stretches) in stretches.into_iter().enumerate() {
+                stretches.iter().try_for_each(|&n| sim.run(&step, n))?;
+                energies.push(sim.result(energy)?);
+                sim.set_param(speed, 0.1)?;
+                sim.step(&format!("wider {number}"), |s| {
+                    s.set(u, s.get(u).shift(1, 3))
+                });
+            }
+            let bits = |field| whole(&sim, field).unwrap().mapv(f32::to_bits);
+            let fields = (
+                bits(u),
+                bits(previous),
+                whole(&sim, count)?,
+                whole(&sim, mask)?,
+            );
+            let traces = sim.take_traces(line)?;
+            assert!(traces.iter().any(|x| (*x as f32).is_subnormal()));
+            Ok(((fields, traces, energies), sim.counters()))
+        })
+        .remove(0)
+    };
+    let (expected, singly) = run([&[1; 34], &[1; 33]]);
+    let (found, at_once) = run([&[34], &[33]]);
+    assert!(found == expected);
+    assert_eq!(at_once.updates, singly.updates);
+    // One launch for each run, and two stages each for three steps that are left over or reduce.
+    assert_eq!([singly.sweeps, at_once.sweeps], [134, 2 + 6]);
+    assert!(at_once.launches * 8 < singly.launches, "{at_once:?}");
+}

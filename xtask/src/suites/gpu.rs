@@ -1,0 +1,26 @@
+//! The suite of `halocline-sim` once more, on the CUDA device.
+
+use anyhow::ensure;
+
+use crate::harness::{Job, Program, Setup, Suite};
+
+const PACKAGE: &str = "halocline-sim";
+
+pub fn suite() -> Suite {
+    let mut suite = Suite::new(PACKAGE);
+    let tests = Program::test(PACKAGE, "sim");
+    let job = Job::alone().program(&tests).env("HALOCLINE_DEVICE", "cuda");
+    // The tests under `cuda::` name their device, and have run with the others.
+    let job = job.args(["--skip", "cuda::"]).limit(300);
+    suite.check(
+        Setup::OpenMpi,
+        "the suite on CUDA",
+        &[tests],
+        move |launcher| {
+            let printed = launcher.run(&job)?.stdout;
+            ensure!(!printed.contains("running 0 tests"), "no test ran");
+            Ok(())
+        },
+    );
+    suite
+}
