@@ -39,6 +39,8 @@ pub(crate) struct Engine {
     pub(crate) results: HashMap<usize, f64>,
     /// By step: how often it has been taken.
     pub(crate) taken: HashMap<usize, u64>,
+    /// Whether a run has failed between its first pass and its end.
+    pub(crate) interrupted: bool,
     halos: Halos,
     /// The halo of every buffer: the widest that a declared step needs.
     halo: Index,
@@ -67,6 +69,7 @@ impl Engine {
             traces: HashMap::new(),
             results: HashMap::new(),
             taken: HashMap::new(),
+            interrupted: false,
             halos: Halos::new(grid),
             halo: [0; 3],
             steps_seen: 0,
@@ -140,6 +143,7 @@ impl Engine {
         let mut totals: Vec<_> = reductions
             .map(|&(reduction, fold)| (reduction, Total::new(fold)))
             .collect();
+        self.interrupted = true;
         let left = self.cycles(model, (step, &plan), &nodes, steps)?;
         for kind in plan.passes(left) {
             let planned = || Rc::new(plan.pass(model, &self.block, kind));
@@ -152,6 +156,7 @@ impl Engine {
         }
         let began = Instant::now();
         self.backend.finish(&self.traces, &mut totals)?;
+        self.interrupted = false;
         self.counters.compute_time += began.elapsed();
         if steps > 0 && !totals.is_empty() {
             let (reductions, totals): (Vec<usize>, Vec<Total>) = totals.into_iter().unzip();

@@ -10,13 +10,22 @@ use crate::{Counters, Receivers, Reduction, Result, Step};
 
 pub(super) const LAST_STEP_NUMBER: u64 = 1 << 62;
 
+const INTERRUPTED: &str =
+    "an earlier run failed midway and left the fields in part of a step; make a new `Sim`";
+
 impl<const D: usize> Sim<D> {
     /// Takes `step` this many times. The first run compiles it. Collective.
     ///
     /// Ask for many steps at once where you can: they then share their passes over memory, and
     /// their exchanges.
     pub fn run(&mut self, step: &Step, steps: usize) -> Result<()> {
-        let checked = self.model.steps.check(step.0);
+        let table = &self.model.steps;
+        let checked = table
+            .check(step.0)
+            .and_then(|step| match self.engine.interrupted {
+                true => Err(table.error(step, INTERRUPTED)),
+                false => Ok(step),
+            });
         let label = self.model.steps.label(step.0);
         let call = format_args!(
             "run {steps} of {label}, from number {}",

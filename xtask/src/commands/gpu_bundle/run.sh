@@ -27,14 +27,14 @@ tests() {
         skip="--skip cuda::stencils::flushing --skip cuda::stencils::one_persistent"
         skip="$skip --skip cuda::stencils::device_functions"
     fi
-    # The emulated tests need two devices and injected failures.
+    # The emulated tests need the emulator, for two devices or injected failures.
     part test-tensor cuda:: --skip cuda::emulated::
     # shellcheck disable=SC2086
     part test-jit cuda:: $skip
     part test-halocline_sim tests::cuda::
     HALOCLINE_DEVICE=cuda
     export HALOCLINE_DEVICE
-    part test-sim
+    part test-sim --skip cuda::emulated::
 }
 
 case ${1:-both} in

@@ -1,5 +1,6 @@
 //! What only a GPU does. The oracles are plain loops, so these need no C compiler.
 
+mod emulated;
 mod persistent;
 mod sums;
 mod traffic;
