@@ -51,3 +51,11 @@ pub mod prelude {
         Boundary, Device, Error, Field, FieldSpec, Options, Param, Sim, Stage, Step,
     };
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/simulations.md")]
+struct Manual;
