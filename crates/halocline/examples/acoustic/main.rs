@@ -103,7 +103,7 @@ fn check_stability(args: &Args, axes: usize, fastest: f64) -> Result<(), Error> 
         return Ok(());
     }
     let cause = format!(
-        "{} is unstable at this spacing and order, with speeds up to {fastest}; the largest stable dt is {limit}",
+        "{:?} is unstable at this spacing and order, with speeds up to {fastest:?}; the largest stable dt is {limit:?}",
         args.dt
     );
     common::refuse("--dt", cause)
@@ -117,6 +117,9 @@ fn run<T: Float, const D: usize>(
 where
     Dim<[usize; D]>: Dimension,
 {
+    if args.common.split.is_some() && !world.size().is_multiple_of(args.groups) {
+        return common::refuse("--split", "it needs --groups of equal size");
+    }
     let survey = world.agree(Survey::new(args, model))?;
     let shape = [survey.sources.len(), args.steps, survey.receivers.len()];
     let (traces, seconds) = shots::share_out(world, args.groups, shape, |group, shot, report| {

@@ -59,7 +59,7 @@ pub fn share_out(
         }
         Ok::<_, Error>(())
     };
-    // A group with no shot to fire would otherwise make a fault of the input look like one rank's.
+    // All ranks end with the same error, those of a group with no shot to fire too.
     let worked = work();
     let failed = world.all_gather(&worked.as_ref().err().map_or(Vec::new(), message))?;
     tickets.close()?;

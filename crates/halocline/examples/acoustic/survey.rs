@@ -14,12 +14,12 @@ use crate::common::{self, Common, quoted, refuse};
 /// Fires seismic shots in a 2-D or 3-D model, then prints the norm of all traces and the speed.
 ///
 /// The output is steps x receivers, or with several sources shots x steps x receivers. The last
-/// axis of the model is depth, and position 0 is its first node. The defaults are in m, ms and km/s;
-/// any consistent units will do.
+/// axis of the model is depth, and position 0 is its first node. Units are m, ms, km/s and kHz; the
+/// strength of the sponge is set for speeds of a few units.
 #[derive(Debug, Parser)]
 #[command(allow_negative_numbers = true)]
 pub struct Args {
-    /// The speed at each node, as a 2-D or 3-D NumPy array [default: 50x50x50, in three layers]
+    /// The speed in km/s at each node, as a 2-D or 3-D NumPy array [default: 50x50x50, in three layers]
     #[arg(long, value_name = "V.npy")]
     pub velocity: Option<PathBuf>,
     /// The distance between nodes

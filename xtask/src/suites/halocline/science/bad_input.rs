@@ -33,6 +33,7 @@ const ACOUSTIC: &[Case] = &[
     ["--velocity v.npy --dt 9", "--dt", "largest stable"],
     ["--spacing 0", "--spacing", "above 0"],
     ["--order 3", "--order", "even"],
+    ["--groups 2 --split 1x1x1", "--split", "equal size"],
     ["--groups 4", "--groups", "4 groups"],
     ["--steps 99999999999999", "--steps", "memory"],
     ["--split 5x1x1", "--split", "5 ranks"],

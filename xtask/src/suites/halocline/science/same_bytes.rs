@@ -46,7 +46,7 @@ pub fn add(suite: &mut Suite) {
             &ways.map(|(job, flags)| (job, flags.into())),
         )
     });
-    for setup in [Setup::OpenMpiTcp, Setup::OpenMpiDefault] {
+    for setup in [Setup::OpenMpiTcp, Setup::OpenMpiDefault, Setup::Mpich] {
         check(suite, setup, name, |launcher| {
             all_agree(
                 launcher,
