@@ -1,5 +1,6 @@
 //! `cargo xtask bench stencil`: halocline against Devito, pystencils, lbmpy, plain C and itself.
 
+mod chart;
 mod ours;
 mod peers;
 mod row;
@@ -7,6 +8,7 @@ mod works;
 
 use std::fs;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
 
@@ -38,6 +40,9 @@ pub struct Args {
     /// Divide every axis by this, to check the drivers and checksums quickly.
     #[arg(long, default_value = "1")]
     shrink: NonZeroUsize,
+    /// Also draw the ratios in this file.
+    #[arg(long, value_name = "FILE.svg")]
+    chart: Option<PathBuf>,
 }
 
 impl Args {
@@ -83,6 +88,9 @@ pub fn run(args: &Args) -> Result<()> {
             args.rounds,
             versions()?
         );
+        if let Some(file) = &args.chart {
+            fs::write(file, chart::svg(&rows))?;
+        }
     }
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
     ensure!(
