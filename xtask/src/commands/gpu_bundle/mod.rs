@@ -34,13 +34,24 @@ pub fn run(args: &Args) -> Result<()> {
     programs.extend(benchmarks.into_iter().zip(bench::gpu::build(&cargo)?));
 
     let folder = workspace::target().join("gpu-bundle");
-    workspace::fresh_folder(&folder.join("bin"))?;
-    let mut bytes = 0;
+    let (staged, archive) = (folder.join("bin"), folder.join("programs.tar.gz"));
+    workspace::fresh_folder(&folder)?;
+    fs::create_dir(&staged)?;
     for (name, path) in programs {
-        let copy = folder.join("bin").join(name);
-        process::stdout(Command::new("strip").arg("-o").arg(&copy).arg(path))?;
-        bytes += fs::metadata(&copy)?.len();
+        let mut strip = Command::new("strip");
+        process::stdout(strip.arg("-o").arg(staged.join(name)).arg(path))?;
     }
+    // Tests are built without optimisation, which makes them large and compressible.
+    let mut tar = Command::new("tar");
+    process::stdout(
+        tar.arg("-czf")
+            .arg(&archive)
+            .arg("-C")
+            .arg(&folder)
+            .arg("bin"),
+    )?;
+    fs::remove_dir_all(&staged)?;
+    let bytes = fs::metadata(&archive)?.len();
     let script = folder.join("run");
     fs::write(&script, include_str!("run.sh"))?;
     fs::set_permissions(&script, fs::Permissions::from_mode(0o755))?;

@@ -9,8 +9,14 @@
 # HALOCLINE_NVRTC to a CUDA toolkit, or to a Python environment that has NVIDIA's wheels:
 #
 #   pip install nvidia-cuda-nvrtc nvidia-cuda-runtime nvidia-cuda-cccl
+#
+# The programs are unpacked under TMPDIR, or /tmp, which must allow them to be executed.
 set -u
-bin=$(cd "$(dirname "$0")/bin" && pwd) || exit 2
+unpacked=$(mktemp -d) || exit 2
+trap 'rm -rf "$unpacked"' EXIT
+trap 'exit 130' INT TERM
+tar -xzf "$(dirname "$0")/programs.tar.gz" --no-same-owner -C "$unpacked" || exit 2
+bin=$unpacked/bin
 failed=
 
 part() {
