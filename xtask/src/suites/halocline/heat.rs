@@ -33,6 +33,11 @@ pub fn add(suite: &mut Suite) {
     check(Setup::OpenMpi, "copies in 0 steps", no_steps);
     check(Setup::OpenMpi, "writes the same bytes on CUDA", on_cuda);
     check(
+        Setup::OpenMpi,
+        "prepared for CUDA needs no NVRTC",
+        prepared_for_cuda,
+    );
+    check(
         Setup::Mpich,
         "built without CUDA names the feature",
         without_cuda,
@@ -211,6 +216,35 @@ fn on_cuda(launcher: &Launcher) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A short run on a small grid prepares for any size and rank count. It does not meet the
+/// persistent kernel, so the long run does without.
+fn prepared_for_cuda(launcher: &Launcher) -> Result<()> {
+    let folder = |name: &str| launcher.folder().join(name);
+    let preparing = cuda(Job::alone()).env("HALOCLINE_PREPARE", folder("prepared"));
+    FLAT.solve(launcher)?.same_on(launcher, preparing)?;
+
+    let bare = |job: Job| {
+        let job = cuda(job).env("HALOCLINE_NVRTC", folder("nowhere"));
+        job.env("HALOCLINE_CACHE", folder("cache"))
+    };
+    let larger = Problem {
+        shape: &[41, 50],
+        steps: 35,
+        ..FLAT
+    };
+    let solved = larger.solve(launcher)?;
+    for job in [Job::alone(), Job::ranks(2)] {
+        solved.same_on(
+            launcher,
+            bare(job).env("HALOCLINE_KERNELS", folder("prepared")),
+        )?;
+    }
+    let unprepared = bare(Job::alone())
+        .program(&program())
+        .args(["--input", "in.npy"]);
+    launcher.run(&unprepared.fails(10, &["NVRTC"])).map(drop)
 }
 
 /// The programs for MPICH are built with no other feature.
