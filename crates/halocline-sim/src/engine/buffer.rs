@@ -102,15 +102,17 @@ impl Buffer {
     /// Moves `cells` into `wider` without ever holding both in full. From a GPU they go by way of
     /// the host, which happens only when a step that is declared after a run needs a wider halo.
     fn move_into(&mut self, wider: &mut Self, cells: &Cells) -> Result<()> {
-        let (size, row) = (self.ty.size(), cells.len(2) as usize * self.ty.size());
+        let size = self.ty.size();
         let to = wider.tensor.read_write(&Host)?;
         let from = self.tensor.read_write(&Host)?;
         let mut released = 0;
-        for at in cells.rows() {
+        let rows = cells.slices(0, 1).flat_map(|plane| plane.slices(1, 1));
+        for run in rows.flat_map(|row| row.slices(2, (RELEASE / size) as i64)) {
+            let (at, bytes) = (run.lo, run.len(2) as usize * size);
             let [old, new] =
                 [&self.geometry, &wider.geometry].map(|g| g.element(at) as usize * size);
-            to[new..][..row].copy_from_slice(&from[old..][..row]);
-            if old >= released + RELEASE {
+            to[new..][..bytes].copy_from_slice(&from[old..][..bytes]);
+            while old >= released + RELEASE {
                 from.zero_range(released..released + RELEASE);
                 released += RELEASE;
             }

@@ -26,7 +26,13 @@ struct Wanted {
 pub(super) struct Halos {
     grid: Decomposition,
     plans: HashMap<Vec<Wanted>, ExchangePlan>,
+    /// The plans for passes of several phases, the most recently used last.
+    deep: Vec<Vec<Wanted>>,
 }
+
+/// Each depth of pass has its own plan, with large buffers, so only this many are kept for one list
+/// of fields. A run uses two depths, and its first pass may differ from both.
+const DEPTHS_KEPT: usize = 3;
 
 /// A refresh that has started.
 #[derive(Debug, Default)]
@@ -47,11 +53,25 @@ impl Halos {
         Self {
             grid,
             plans: HashMap::new(),
+            deep: Vec::new(),
         }
     }
 
     pub(super) fn grid(&self) -> &Decomposition {
         &self.grid
+    }
+
+    /// Notes the use of a plan for deep halos, and drops the stalest one for the same fields.
+    fn use_deep(&mut self, wanted: &[Wanted]) {
+        self.deep.retain(|other| other != wanted);
+        let fields = |list: &[Wanted]| list.iter().map(|one| one.field).collect::<Vec<_>>();
+        let alike: Vec<usize> = (0..self.deep.len())
+            .filter(|&i| fields(&self.deep[i]) == fields(wanted))
+            .collect();
+        if alike.len() >= DEPTHS_KEPT {
+            self.plans.remove(&self.deep.remove(alike[0]));
+        }
+        self.deep.push(wanted.to_vec());
     }
 
     /// Collective the first time.
@@ -151,6 +171,9 @@ impl Engine {
             return Ok(refresh);
         }
 
+        if pass.phases.len() > 1 {
+            self.halos.use_deep(&refresh.wanted);
+        }
         let plan = self.halos.plan(&self.world, model, &refresh.wanted)?;
         let cells = |array: usize, region: &[_]| {
             refresh.wanted[array].cells(model, self.block.own.lo, region)

@@ -44,6 +44,8 @@ pub(crate) struct Engine {
     halos: Halos,
     /// The halo of every buffer: the widest that a declared step needs.
     halo: Index,
+    /// The axes on which every buffer has room for a last face, because some field has one.
+    overhang: [bool; 3],
     /// How many of the model's steps `halo` allows for.
     steps_seen: usize,
     plans: HashMap<usize, Rc<StepPlan>>,
@@ -72,6 +74,7 @@ impl Engine {
             interrupted: false,
             halos: Halos::new(grid),
             halo: [0; 3],
+            overhang: [false; 3],
             steps_seen: 0,
             plans: HashMap::new(),
             passes: HashMap::new(),
@@ -85,11 +88,20 @@ impl Engine {
 
     /// Where the buffer in `slot` should have its cells.
     pub(crate) fn geometry(&self, model: &Model, slot: Slot) -> Geometry {
-        Geometry::new(&model.fields[slot.field()], &self.block, self.halo, slot.0)
+        Geometry::new(
+            &model.fields[slot.field()],
+            &self.block,
+            self.halo,
+            self.overhang,
+            slot.0,
+        )
     }
 
-    /// Widens the halo for the steps declared since the last call. Buffers follow when next used.
+    /// Widens the layout for what was declared since the last call. Buffers follow when next used.
     pub(crate) fn survey(&mut self, model: &Model) {
+        let before = (self.halo, self.overhang);
+        self.overhang =
+            [0, 1, 2].map(|axis| model.fields.iter().any(|(_, field)| field.overhangs(axis)));
         for (step, _) in model
             .steps
             .iter()
@@ -98,13 +110,13 @@ impl Engine {
             let Ok(plan) = StepPlan::new(model, &self.block, &self.machine, step) else {
                 continue;
             };
-            let halo = std::array::from_fn(|axis| self.halo[axis].max(plan.halo[axis]));
-            if halo != std::mem::replace(&mut self.halo, halo) {
-                self.prepared.clear();
-            }
+            self.halo = std::array::from_fn(|axis| self.halo[axis].max(plan.halo[axis]));
             self.plans.insert(step, Rc::new(plan));
         }
         self.steps_seen = model.steps.len();
+        if before != (self.halo, self.overhang) {
+            self.prepared.clear();
+        }
     }
 
     /// The buffer in `slot`, laid out for the declared steps.
@@ -155,7 +167,13 @@ impl Engine {
             self.pass(model, step, &planned, &nodes, &mut totals)?;
         }
         let began = Instant::now();
-        self.backend.finish(&self.traces, &mut totals)?;
+        let finished = self.backend.finish(&self.traces, &mut totals);
+        // A GPU reports its faults late, often only here. The CPU has none to report.
+        if self.machine.on_gpu {
+            agree(&self.world, finished)
+        } else {
+            finished
+        }?;
         self.interrupted = false;
         self.counters.compute_time += began.elapsed();
         if steps > 0 && !totals.is_empty() {

@@ -58,6 +58,11 @@ impl Model {
         }
     }
 
+    /// A number that is greater for each later model of this process.
+    pub(crate) fn serial(&self) -> u64 {
+        self.fields.sim
+    }
+
     /// The first real axis.
     pub(crate) fn first_axis(&self) -> usize {
         3 - self.ndim

@@ -49,11 +49,11 @@ pub(crate) mod names {
     pub(crate) const STEP_NUMBER: &str = "step\0number";
 
     pub(crate) fn param(name: &str) -> String {
-        format!("\0{name}")
+        format!("\0{name}\0")
     }
 
     pub(crate) fn of_param(argument: &str) -> Option<&str> {
-        argument.strip_prefix('\0')
+        argument.strip_prefix('\0')?.strip_suffix('\0')
     }
 
     pub(crate) fn assignment(number: usize) -> String {

@@ -10,7 +10,7 @@ const PAGE: i64 = 4096;
 /// Strides depend on the widest block alone, so all ranks compile the same kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Geometry {
-    /// Every index that has memory: the block, one more face, and the halo.
+    /// Every index that has memory: the block, perhaps a last face, and the halo.
     pub(crate) cells: Cells,
     /// In elements; 0 along an axis that the field lacks.
     pub(crate) strides: Index,
@@ -23,12 +23,21 @@ pub(crate) struct Geometry {
 impl Geometry {
     /// Owned rows start on a cache line. Rows, planes and buffers are padded so that the cells of
     /// a stencil fall into different cache sets; `number` tells buffers apart.
-    pub(crate) fn new(field: &FieldInfo, block: &Block, halo: Index, number: usize) -> Self {
+    pub(crate) fn new(
+        field: &FieldInfo,
+        block: &Block,
+        halo: Index,
+        overhang: [bool; 3],
+        number: usize,
+    ) -> Self {
         let size = field.ty.size() as i64;
         let mut cells = Cells::of_shape([1; 3]);
         let (mut strides, mut bytes) = ([0; 3], size);
         for axis in (0..3).rev().filter(|&axis| field.axes[axis]) {
-            let (lo, len) = (block.own.lo[axis], block.widest[axis] + 1);
+            let (lo, len) = (
+                block.own.lo[axis],
+                block.widest[axis] + i64::from(overhang[axis]),
+            );
             cells = cells.with_range(axis, lo - halo[axis]..lo + len + halo[axis]);
             strides[axis] = padded(bytes) / size;
             bytes = (strides[axis] * size).saturating_mul(cells.len(axis));

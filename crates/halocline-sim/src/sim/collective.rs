@@ -28,7 +28,7 @@ impl<const D: usize> Sim<D> {
         }
         let call = call.to_string();
         let values: Vec<_> = self.model.params.iter().collect();
-        let hash = digest((&call, self.model.digests(), &values));
+        let hash = digest((&call, self.serial, self.model.digests(), &values));
         // A bit in which two hashes differ ends up set in both the hash and its complement.
         let [a, b, c, d] = self.dirty;
         let mut words = [hash, !hash, checked.is_err().into(), a, b, c, d];
@@ -40,7 +40,7 @@ impl<const D: usize> Sim<D> {
             agree(world, checked)
         }?;
         if ones & zeros != 0 {
-            let mut text = call;
+            let mut text = format!("{call}\non the `Sim` numbered {}", self.serial);
             for (kind, digest) in self.model.digests() {
                 write!(text, "\n{kind} declared with the hash {digest:016x}")
                     .expect("a string takes any text");

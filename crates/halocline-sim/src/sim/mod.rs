@@ -41,6 +41,8 @@ const MOST_CELLS: usize = 1 << 46;
 #[derive(Debug)]
 pub struct Sim<const D: usize> {
     model: Model,
+    /// The same on all ranks, and different for any other `Sim` on them.
+    serial: i64,
     engine: Engine,
     /// A bit for each field, modulo their number, that this rank has changed since the last run.
     dirty: [u64; 4],
@@ -72,7 +74,13 @@ impl<const D: usize> Sim<D> {
         world.require_same("the device", format_args!("{device:?}"))?;
 
         let own = cpu::machine(backend.pool().threads());
-        let mut least = [own.private_cache, own.shared_cache, -(own.threads as i64)];
+        let model = Model::new(D, pad(shape.map(|len| len as i64), 1));
+        let mut least = [
+            own.private_cache,
+            own.shared_cache,
+            -(own.threads as i64),
+            model.serial() as i64,
+        ];
         world.all_reduce(&mut least, Reduce::Min)?;
         let machine = Machine {
             private_cache: least[0],
@@ -81,7 +89,8 @@ impl<const D: usize> Sim<D> {
             on_gpu: device == Device::Cuda,
         };
         Ok(Self {
-            model: Model::new(D, pad(shape.map(|len| len as i64), 1)),
+            model,
+            serial: least[3],
             engine: Engine::new(world, grid, machine, backend),
             dirty: [0; 4],
         })

@@ -126,6 +126,16 @@ fn ranks_that_disagree_are_told_how() {
             sim.set_param(p, 1.0).and(refused)
         },
     );
+    refused(&["on the `Sim` numbered"], |world, sim, u| {
+        let mut twin = Sim::new(world, [6, 4])?;
+        let v = twin.field::<f64>("u", Boundary::Mirror);
+        if world.is_root() {
+            twin.sum(v)
+        } else {
+            sim.sum(u)
+        }
+        .map(drop)
+    });
     let messages = on_ranks(2, |world| {
         let mut sim = Sim::new(world, [8])?;
         let u = sim.field::<f64>("u", Boundary::Mirror);

@@ -174,3 +174,32 @@ fn groups_of_ranks_run_side_by_side() {
     });
     assert_eq!(sums, [4.0, 7.0, 4.0, 7.0, 4.0]);
 }
+
+#[test]
+fn names_cannot_collide_with_our_own() {
+    on_ranks(1, |world| {
+        let mut sim = Sim::new(world, [3])?;
+        let u = sim.field::<f64>("", Boundary::Value(1.0));
+        let next = sim.param("next", 2.0);
+        let step = sim.step("", |s| s.set(u, s.param(next) * s.get(u).shift(0, 1)));
+        sim.run(&step, 2)?;
+        assert_eq!(sim.local(u)?, array![0.0, 4.0, 2.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_field_on_faces_can_be_declared_after_a_run() {
+    let flux = on_ranks(2, |world| {
+        let mut sim = Sim::new(world, [4])?;
+        let p = sim.field::<f64>("p", Boundary::Value(10.0));
+        let add = sim.step("add", |s| s.set(p, s.get(p) + s.index(0).cast()));
+        sim.run(&add, 1)?;
+        let flux = sim.field::<f64>("flux", FieldSpec::new(Boundary::Mirror).faces(0));
+        let copy = sim.step("copy", |s| s.set(flux, s.get(p)));
+        sim.run(&add, 1)?;
+        sim.run(&copy, 1)?;
+        whole(&sim, flux)
+    });
+    assert_eq!(flux[0], array![0.0, 2.0, 4.0, 6.0, 10.0]);
+}

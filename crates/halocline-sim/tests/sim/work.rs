@@ -78,6 +78,11 @@ fn tiled(ranks: usize, boundary: Boundary<f64>, stages: usize) -> (u64, u64) {
         sim.run(&step, 12)?;
         let counters = sim.counters();
         (0..12 * stages).try_for_each(|_| sim.run(&heat_v, 1))?;
+        // More depths than there are exchange plans kept.
+        for steps in [2, 3, 4, 2] {
+            sim.run(&step, steps)?;
+            sim.run(&heat_v, steps * stages)?;
+        }
         assert!(sim.local(u)? == sim.local(v)?);
         assert!(counters.updates < 12 * stages as u64 * 1600 * 800 / ranks as u64 * 21 / 20);
         Ok((counters.sweeps, counters.exchanges))

@@ -46,7 +46,12 @@ impl<const D: usize> Sim<D> {
         let (folder, world, model) = (folder.as_ref(), self.world(), &self.model);
         let steps = self.steps_taken();
         let call = format_args!("save a checkpoint in `{}` at {steps:?}", folder.display());
-        self.open(call, Ok(()))?;
+        let halfway = "a run failed midway, so the fields are not those of any one step";
+        let whole = match self.engine.interrupted {
+            true => Err(file_error(folder, halfway)),
+            false => Ok(()),
+        };
+        self.open(call, whole)?;
         let mut traces = Vec::new();
         for (receivers, _) in model.receivers.iter() {
             let rows = self.engine.untaken_traces(model, receivers)?;
