@@ -212,14 +212,14 @@ impl<'a> Printer<'a> {
         (contiguous && count > 1).then_some(Lanes { count, widest })
     }
 
-    /// Whether `store` can skip reading the line that it overwrites. Processors gather the halves of
-    /// only a few lines at a time.
+    /// Whether `store` can skip reading the line that it overwrites. Processors gather only a few
+    /// lines at a time, and with many outputs the tests for it slow small boxes down.
     fn streams(&self, store: &Store, lanes: Lanes) -> bool {
         let (info, bytes) = (
             &self.stencil.arrays()[store.array],
             self.options.vector_bytes,
         );
-        let gathered = bytes == 64 || bytes == 32 && self.stencil.outputs().len() <= 2;
+        let gathered = bytes >= 32 && self.stencil.outputs().len() <= 2;
         gathered && !info.is_read() && info.ty().is_float() && info.ty().size() == lanes.widest
     }
 
