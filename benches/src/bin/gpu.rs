@@ -32,7 +32,7 @@ fn main() -> Result<()> {
     };
     let shrunk = |n: usize| (n / shrink).max(1);
     let card = Cuda::new(0)?;
-    let name = card.device().name()?;
+    let name = card.cust_device().name()?;
     if name.contains("emulator") {
         println!("THIS IS THE EMULATOR: the figures say nothing about any GPU.");
     }

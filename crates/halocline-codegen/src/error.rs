@@ -4,6 +4,9 @@ use std::panic::Location;
 
 use crate::{MAX_NODES, MAX_REACH, Type};
 
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
 /// Why a kernel could not be built.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -12,12 +15,13 @@ pub enum Error {
     #[error("a stencil has 1 to 3 axes, not {0}")]
     Dimensions(usize),
     /// An axis does not exist.
-    #[error("there is no axis {axis} on a grid of {axes} axes (they count from 0)")]
+    #[error("there is no axis {axis} on a grid of {ndim} axes (they count from 0)")]
+    #[non_exhaustive]
     Axis {
         /// The axis asked for.
         axis: usize,
         /// How many there are.
-        axes: usize,
+        ndim: usize,
     },
     /// A read lies beyond [`MAX_REACH`].
     #[error("a shift reaches {0} cells; the limit is {MAX_REACH}")]
@@ -30,6 +34,7 @@ pub enum Error {
     Order(usize),
     /// One name is used with two element types.
     #[error("`{name}` is used as {first} and as {second}")]
+    #[non_exhaustive]
     TypeConflict {
         /// The array or scalar.
         name: String,

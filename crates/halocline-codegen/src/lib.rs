@@ -32,7 +32,7 @@ mod stencil;
 mod types;
 
 pub use difference::laplacian;
-pub use error::Error;
+pub use error::{Error, Result};
 pub use expr::{Expr, IntoExpr};
 pub use kernel::Kernel;
 pub use print::c_options::COptions;

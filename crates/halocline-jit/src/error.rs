@@ -3,6 +3,9 @@
 use std::io;
 use std::path::PathBuf;
 
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
 /// Why a kernel could not be compiled, loaded or called.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

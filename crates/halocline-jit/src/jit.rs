@@ -12,7 +12,7 @@ use crate::cpu::Host;
 use crate::library::prepared::{self, Preparation};
 use crate::load::Module;
 use crate::recipe::{Printed, Recipe};
-use crate::{Cache, Compiler, Error, Kernel, LazyKernel, env, lock};
+use crate::{Cache, Compiler, CpuKernel, Error, LazyKernel, env, lock};
 
 /// A compiler and a cache. Making one does no work, and any number of threads may use it at once.
 #[derive(Clone, Debug, Default)]
@@ -46,7 +46,7 @@ impl Jit {
     /// | `HALOCLINE_CC`, `CC` | See [`Compiler::from_env`] |
     /// | `HALOCLINE_CACHE`, `HALOCLINE_CACHE_MIB` | See [`Cache::from_env`] |
     /// | `HALOCLINE_PREPARE`, `HALOCLINE_PREPARE_CPU` | See [`preparing`](Self::preparing); CPUs are separated by commas |
-    /// | `HALOCLINE_KERNELS` | See [`with_kernels`](Self::with_kernels) |
+    /// | `HALOCLINE_KERNELS` | See [`prepared`](Self::prepared) |
     pub fn from_env() -> Result<Self, Error> {
         let mut jit = Self::new(Compiler::from_env()?, Cache::from_env()?);
         jit.kernels = kernels_from_env()?;
@@ -60,7 +60,10 @@ impl Jit {
                         .collect::<Option<Vec<_>>>()
                 },
             )?;
-            jit = jit.preparing(folder, cpus.unwrap_or_default());
+            jit.preparation = Some(Preparation {
+                folder: folder.into(),
+                cpus: cpus.unwrap_or_default(),
+            });
         }
         Ok(jit)
     }
@@ -75,18 +78,14 @@ impl Jit {
         self
     }
 
-    /// Also records every stencil that is compiled in `folder`, for [`with_kernels`](Self::with_kernels)
+    /// Also records every stencil that is compiled in `folder`, for [`prepared`](Self::prepared)
     /// to use where there is no compiler. Each is built as it was asked for, and in a general form
     /// for any strides and constants, for each of the named `cpus`, or else for this `Jit`'s CPU.
     #[must_use]
-    pub fn preparing(
-        mut self,
-        folder: impl Into<PathBuf>,
-        cpus: impl IntoIterator<Item = String>,
-    ) -> Self {
+    pub fn preparing(mut self, folder: impl Into<PathBuf>, cpus: &[&str]) -> Self {
         self.preparation = Some(Preparation {
             folder: folder.into(),
-            cpus: cpus.into_iter().collect(),
+            cpus: cpus.iter().map(|&cpu| cpu.to_owned()).collect(),
         });
         self
     }
@@ -95,15 +94,9 @@ impl Jit {
     /// asked for if it is there, else its general form. Only a stencil that the
     /// folder lacks is compiled. The folder is [trusted](crate::Library#trust) like the program.
     #[must_use]
-    pub fn with_kernels(mut self, folder: impl Into<PathBuf>) -> Self {
+    pub fn prepared(mut self, folder: impl Into<PathBuf>) -> Self {
         self.kernels = Some(folder.into());
         self
-    }
-
-    /// Whether this is a [preparing](Self::preparing) run. A program that picks among stencils by
-    /// the size of its problem should then compile all of them.
-    pub fn is_preparing(&self) -> bool {
-        self.preparation.is_some()
     }
 
     /// The cache.
@@ -117,7 +110,7 @@ impl Jit {
     }
 
     /// A kernel for arrays of any strides.
-    pub fn compile(&self, stencil: &Stencil) -> Result<Kernel, Error> {
+    pub fn compile(&self, stencil: &Stencil) -> Result<CpuKernel, Error> {
         self.get(&Recipe::general(stencil))
     }
 
@@ -129,7 +122,7 @@ impl Jit {
         &self,
         stencil: &Stencil,
         strides: &[[i64; 3]],
-    ) -> Result<Kernel, Error> {
+    ) -> Result<CpuKernel, Error> {
         self.get(&Recipe::with_strides(stencil, strides)?)
     }
 
@@ -145,7 +138,7 @@ impl Jit {
             .source)
     }
 
-    /// What the compiler makes of `source`, which [`source`](Self::source) or [`Kernel::source`] gave.
+    /// What the compiler makes of `source`, which [`source`](Self::source) or [`CpuKernel::source`] gave.
     pub fn assembly(&self, source: &str) -> Result<String, Error> {
         self.toolchain()?.assembly(source, &self.cache)
     }
@@ -162,7 +155,7 @@ impl Jit {
         Ok(self.toolchain.get_or_init(|| toolchain))
     }
 
-    fn get(&self, recipe: &Recipe<'_>) -> Result<Kernel, Error> {
+    fn get(&self, recipe: &Recipe<'_>) -> Result<CpuKernel, Error> {
         if let Some(preparation) = &self.preparation {
             preparation.record(self, recipe)?;
         }
@@ -180,7 +173,7 @@ impl Jit {
         }
     }
 
-    fn build(&self, recipe: &Recipe<'_>) -> Result<Kernel, Error> {
+    fn build(&self, recipe: &Recipe<'_>) -> Result<CpuKernel, Error> {
         static LOADED: LazyLock<Mutex<HashMap<Key, Weak<Module>>>> = LazyLock::new(Mutex::default);
 
         let toolchain = self.toolchain()?;
@@ -212,7 +205,7 @@ impl Jit {
             }
         };
         // SAFETY: the source and the signature come from one validated stencil.
-        unsafe { Kernel::new(module, &symbol, recipe.signature.clone(), source) }
+        unsafe { CpuKernel::new(module, &symbol, recipe.signature.clone(), source) }
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{Binding, Error, Jit};
 
 /// A stencil as machine code, loaded in this process. Clones share it.
 #[derive(Clone)]
-pub struct Kernel(Arc<Loaded>);
+pub struct CpuKernel(Arc<Loaded>);
 
 #[derive(Clone)]
 struct Loaded {
@@ -24,7 +24,7 @@ struct Loaded {
     _module: Arc<Module>,
 }
 
-impl Kernel {
+impl CpuKernel {
     /// # Safety
     ///
     /// `symbol` must be a [`Function`] that touches memory only as `signature` says.
@@ -109,9 +109,9 @@ impl Kernel {
     }
 }
 
-impl fmt::Debug for Kernel {
+impl fmt::Debug for CpuKernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Kernel({})", self.signature())
+        write!(f, "CpuKernel({})", self.signature())
     }
 }
 
@@ -120,7 +120,7 @@ impl fmt::Debug for Kernel {
 pub struct LazyKernel {
     jit: Jit,
     stencil: Stencil,
-    kernel: OnceLock<Kernel>,
+    kernel: OnceLock<CpuKernel>,
 }
 
 impl LazyKernel {
@@ -133,7 +133,7 @@ impl LazyKernel {
     }
 
     /// The kernel, compiled now if need be. After an error the next use tries again.
-    pub fn get(&self) -> Result<&Kernel, Error> {
+    pub fn get(&self) -> Result<&CpuKernel, Error> {
         if let Some(kernel) = self.kernel.get() {
             return Ok(kernel);
         }

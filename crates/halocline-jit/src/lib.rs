@@ -3,7 +3,7 @@
 //! ```
 //! use halocline_jit::Jit;
 //! use halocline_jit::codegen::{Stencil, laplacian};
-//! use ndarray::Array2;
+//! use halocline_jit::ndarray::Array2;
 //!
 //! let heat = Stencil::build("heat", 2, |k| {
 //!     let u = k.load::<f64>("u");
@@ -29,14 +29,14 @@
 //! | Compile, with any [`Compiler`] and a [`Cache`] that ranks share | [`Jit`] |
 //! | Call a kernel by argument names, on all cores | [`Binding`] |
 //! | Build kernels ahead of time, and load them with no compiler | [`LibraryBuilder`], [`Library`] |
-//! | Run a whole program where there is no compiler | [`Jit::preparing`], [`Jit::with_kernels`] |
+//! | Run a whole program where there is no compiler | [`Jit::preparing`], [`Jit::prepared`] |
 //! | Run stencils and explicit kernels on NVIDIA GPUs | `cuda`, behind the feature of that name |
 //! | Write an executor that chooses its own boxes and threads | [`raw`], [`Pool`] |
 //!
 //! Safe code cannot make a kernel leave its arrays, nor write one while reading it by another name:
 //!
 //! ```compile_fail,E0502
-//! # fn f(kernel: halocline_jit::Kernel, mut u: ndarray::Array2<f64>) -> Result<(), halocline_jit::Error> {
+//! # fn f(kernel: halocline_jit::CpuKernel, mut u: ndarray::Array2<f64>) -> Result<(), halocline_jit::Error> {
 //! kernel.bind().with("u", &u)?.with("next", &mut u)?.run()
 //! # }
 //! ```
@@ -70,12 +70,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use bind::{Argument, Binding, Invocation};
 pub use cache::Cache;
 pub use compiler::Compiler;
-pub use error::Error;
+pub use error::{Error, Result};
 pub use float_mode::FlushSubnormals;
 pub use halocline_codegen as codegen;
 pub use jit::Jit;
-pub use kernel::{Kernel, LazyKernel};
+pub use kernel::{CpuKernel, LazyKernel};
 pub use library::{Config, Library, LibraryBuilder, Manifest};
+pub use ndarray;
 pub use pool::{Pool, wait_until};
 pub use signature::{ArraySpec, ScalarSpec, Signature};
 

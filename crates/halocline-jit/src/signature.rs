@@ -1,11 +1,13 @@
 //! What a kernel takes. This is all that the check knows of it, and what a library stores.
 
 use std::fmt;
+use std::ops::Range;
 
 use halocline_codegen::{MAX_REACH, Stencil, Type, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::raw::Region;
 
 /// The arrays and scalars that a kernel takes, in the stencil's order.
 ///
@@ -125,6 +127,52 @@ impl Signature {
             && self.scalars.iter().all(scalar)
     }
 
+    /// A range for each of the stencil's axes, as a box.
+    pub(crate) fn region(&self, cells: &[Range<usize>]) -> Result<Region, Error> {
+        let index = |index: usize| i64::try_from(index).unwrap_or(i64::MAX);
+        let cells = cells.iter().map(|it| index(it.start)..index(it.end));
+        self.padded("region", cells, 0..1)
+    }
+
+    pub(crate) fn global_offset(&self, offset: &[i64]) -> Result<[i64; 3], Error> {
+        self.padded("global offset", offset.iter().copied(), 0)
+    }
+
+    fn padded<T: Clone>(
+        &self,
+        what: &str,
+        items: impl ExactSizeIterator<Item = T>,
+        pad: T,
+    ) -> Result<[T; 3], Error> {
+        let (ndim, given) = (self.ndim, items.len());
+        if given != ndim {
+            return Err(self.call_error(format!("it has {ndim} axes, but the {what} has {given}")));
+        }
+        let mut padded = [pad.clone(), pad.clone(), pad];
+        for (slot, item) in padded[3 - ndim..].iter_mut().zip(items) {
+            *slot = item;
+        }
+        Ok(padded)
+    }
+
+    /// The place of the array or scalar `name` among its kind.
+    pub(crate) fn find(&self, name: &str, is_array: bool) -> Result<usize, Error> {
+        let array = || self.arrays.iter().position(|spec| spec.name == name);
+        let scalar = || self.scalars.iter().position(|spec| spec.name == name);
+        if is_array { array() } else { scalar() }.ok_or_else(|| {
+            let problem = match (array(), scalar()) {
+                (Some(_), _) => "it is a scalar, but the kernel takes an array".to_owned(),
+                (_, Some(_)) => "it is an array, but the kernel takes a scalar".to_owned(),
+                _ => format!("there is no such argument in {self}"),
+            };
+            self.argument_error(name, problem)
+        })
+    }
+
+    pub(crate) fn missing(&self, name: &str) -> Error {
+        self.argument_error(name, format!("it is missing from the call of {self}"))
+    }
+
     /// A padded axis as the stencil's author numbers it.
     pub(crate) fn shown_axis(&self, axis: usize) -> usize {
         axis + self.ndim - 3
@@ -192,6 +240,10 @@ impl ArraySpec {
                 elsewhere
             }
         })
+    }
+
+    pub(crate) fn wrong_ndim(&self, given: usize) -> String {
+        format!("it has {given} axes, but the kernel takes {}", self.ndim())
     }
 
     /// The items on the array's own axes.

@@ -68,15 +68,20 @@ pub trait Device: Clone + PartialEq + Display + Send + Sync + 'static {
     /// Allocates `len` elements, all of whose bytes are zero.
     ///
     /// # Errors
-    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory), or a failure of the device.
+    /// [`Error::out_of_memory`](crate::Error::out_of_memory), or
+    /// [`Error::device`](crate::Error::device) for any other failure.
     fn allocate<T: Element>(&self, len: usize) -> Result<Self::Buffer<T>>;
 }
 
 /// Memory on one [`Device`].
 ///
 /// Work may still be under way when a method returns, provided that it no longer uses the host
-/// slice and that later calls see its result. A write that fails must change nothing, or else
-/// return [`Error::Interrupted`](crate::Error::Interrupted).
+/// slice and that later calls see its result.
+///
+/// # Errors
+/// Each method fails if the sizes do not fit ([`Region::check`] tests that), or if the device does.
+/// A write that fails must change nothing, or else return
+/// [`Error::Interrupted`](crate::Error::Interrupted).
 pub trait Buffer<T: Element>: Any + Send + Sync {
     /// Copies packed values from the host into `region`.
     fn upload(&mut self, region: &Region, from: &[T]) -> Result<()>;
@@ -104,6 +109,7 @@ pub trait Buffer<T: Element>: Any + Send + Sync {
 /// The answer to a request for a direct copy between two devices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
+#[non_exhaustive]
 pub enum Route {
     /// The values were copied.
     Taken,

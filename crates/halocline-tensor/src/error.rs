@@ -11,6 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// A shape was given a size below zero.
     #[error("axis {axis} has the negative size {size}")]
+    #[non_exhaustive]
     NegativeSize {
         /// The axis, from 0.
         axis: usize,
@@ -20,6 +21,7 @@ pub enum Error {
 
     /// A shape's count of elements or of bytes exceeds `isize::MAX`.
     #[error("the shape {dims:?} is too large: its size overflows the address space")]
+    #[non_exhaustive]
     Overflow {
         /// The sizes given.
         dims: Vec<u128>,
@@ -27,6 +29,7 @@ pub enum Error {
 
     /// Two things that must hold equally many elements do not.
     #[error("{what} holds {found} elements but must hold {expected}")]
+    #[non_exhaustive]
     SizeMismatch {
         /// What has the wrong size.
         what: &'static str,
@@ -40,6 +43,7 @@ pub enum Error {
     #[error(
         "the region {ranges:?} does not fit the shape {dims:?}: give one range inside each axis"
     )]
+    #[non_exhaustive]
     BadRegion {
         /// The ranges given.
         ranges: Vec<Range<usize>>,
@@ -55,6 +59,7 @@ pub enum Error {
     #[error(
         "{device} holds the only current copy: move the tensor elsewhere first, or use `discard`"
     )]
+    #[non_exhaustive]
     OnlyCopy {
         /// The device's name.
         device: String,
@@ -62,6 +67,7 @@ pub enum Error {
 
     /// A device could not allocate.
     #[error("{device} is out of memory: could not allocate {bytes} bytes")]
+    #[non_exhaustive]
     OutOfMemory {
         /// The device's name.
         device: String,
@@ -70,6 +76,7 @@ pub enum Error {
     },
 
     /// A write failed after it had changed part of a buffer, so that copy is no longer current.
+    /// If it was the only one, the tensor has no values until it is written again.
     #[error("a write was left half done, and that copy's values are lost: {0}")]
     Interrupted(Box<Error>),
 
@@ -78,6 +85,7 @@ pub enum Error {
         "there is no CUDA device {ordinal}: the driver sees {count}; \
          check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
     )]
+    #[non_exhaustive]
     NoDevice {
         /// The device asked for.
         ordinal: usize,
@@ -87,6 +95,7 @@ pub enum Error {
 
     /// A CUDA stream was given a buffer of another device.
     #[error("a stream of CUDA device {stream} cannot use a buffer on CUDA device {buffer}")]
+    #[non_exhaustive]
     WrongDevice {
         /// The stream's device.
         stream: usize,
@@ -96,6 +105,7 @@ pub enum Error {
 
     /// A call to the CUDA driver failed. A kernel's fault shows in the next call that waits for it.
     #[error("{call} failed with CUDA error {code}: {description}")]
+    #[non_exhaustive]
     Driver {
         /// The driver function.
         call: &'static str,
@@ -107,6 +117,7 @@ pub enum Error {
 
     /// A device reported a failure of its own.
     #[error("{device}: {cause}")]
+    #[non_exhaustive]
     Device {
         /// The device's name.
         device: String,
@@ -124,6 +135,14 @@ impl Error {
         Self::Device {
             device: device.to_string(),
             cause: cause.into(),
+        }
+    }
+
+    /// Says that `device` has no room for `bytes`. For implementations of [`Device`](crate::Device).
+    pub fn out_of_memory(device: impl std::fmt::Display, bytes: usize) -> Self {
+        Self::OutOfMemory {
+            device: device.to_string(),
+            bytes,
         }
     }
 

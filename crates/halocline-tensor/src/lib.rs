@@ -37,6 +37,7 @@ mod shape;
 mod tensor;
 mod transfers;
 
+pub use bytemuck;
 pub use device::{Buffer, Device, Element, Route};
 pub use error::{Error, Result};
 pub use host::{Host, HostBuffer};

@@ -45,7 +45,8 @@ impl Shape {
         Ok(Self { dims, size })
     }
 
-    /// The number of axes; 0 for a scalar.
+    /// The number of axes, which has nothing to do with MPI's ranks; 0 for a scalar.
+    #[doc(alias = "ndim")]
     pub fn rank(&self) -> usize {
         self.dims.len()
     }

@@ -19,7 +19,8 @@ use crate::{Buffer, Device, Element, Error, Host, IntoShape, Region, Result, Sha
 /// | [`read_write`](Self::read_write) | yes | yes |
 /// | [`write_only`](Self::write_only) | no | yes |
 ///
-/// Memory is allocated on first use. A failed allocation or copy leaves the tensor as it was.
+/// Memory is allocated on first use. A failed allocation or copy leaves the tensor as it was,
+/// except that a [`fill`](Self::fill) or [`write_region`](Self::write_region) can fail half done.
 pub struct SharedTensor<T> {
     shape: Shape,
     /// The head of the list of locations.
@@ -77,6 +78,7 @@ impl<T: Element> SharedTensor<T> {
 
     /// The number of elements.
     #[inline]
+    #[doc(alias = "len")]
     pub fn size(&self) -> usize {
         self.shape.size()
     }
@@ -154,7 +156,9 @@ impl<T: Element> SharedTensor<T> {
     /// Sets every element to `value` on `device`, with no transfer. All other copies become stale.
     ///
     /// # Errors
-    /// The allocation or the device fails.
+    /// The allocation or the device fails. [`Error::Interrupted`] means that the copy on `device`
+    /// was current and is now half changed. It becomes stale, and if no other copy is current the
+    /// tensor has no values until it is written again. Any other error changes nothing.
     pub fn fill<D: Device>(&mut self, device: &D, value: T) -> Result<()> {
         if self.is_current(device) {
             self.location_mut(device).overwrite(|it| it.fill(value))?;
@@ -190,7 +194,8 @@ impl<T: Element> SharedTensor<T> {
     /// current, only the box moves. All other copies become stale.
     ///
     /// # Errors
-    /// The box does not fit the shape or `values`, or as for [`read`](Self::read).
+    /// The box does not fit the shape or `values`, or as for [`read`](Self::read) and
+    /// [`fill`](Self::fill), [`Error::Interrupted`] included.
     pub fn write_region<D: Device>(
         &mut self,
         device: &D,

@@ -44,8 +44,8 @@ impl Sub for Tally {
 
     fn sub(self, earlier: Self) -> Self {
         Self {
-            count: self.count - earlier.count,
-            bytes: self.bytes - earlier.bytes,
+            count: self.count.saturating_sub(earlier.count),
+            bytes: self.bytes.saturating_sub(earlier.bytes),
         }
     }
 }

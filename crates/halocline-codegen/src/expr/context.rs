@@ -31,7 +31,7 @@ impl Context {
         if axis >= self.axes {
             self.fail(Error::Axis {
                 axis,
-                axes: self.axes,
+                ndim: self.axes,
             });
             return None;
         }

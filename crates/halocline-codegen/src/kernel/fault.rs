@@ -14,7 +14,7 @@ pub struct Fault {
 }
 
 impl Fault {
-    /// The 64-bit words in a fault record. The first is zero until there is a fault.
+    /// The 64-bit words in a fault record. A later release may need more.
     pub const WORDS: usize = 5;
 
     /// The line of the access.
@@ -32,8 +32,10 @@ impl fmt::Display for Fault {
 impl std::error::Error for Fault {}
 
 impl Kernel {
-    /// Reads the record that this kernel's checked form was given, after it has run.
-    pub fn fault(&self, record: [u64; Fault::WORDS]) -> Option<Fault> {
+    /// Reads the record that this kernel's checked form was given, after it has run. `None` if
+    /// there was no fault, or if `record` is not [`Fault::WORDS`] long.
+    pub fn fault(&self, record: &[u64]) -> Option<Fault> {
+        let record: &[u64; Fault::WORDS] = record.try_into().ok()?;
         let &(primitive, at) = self
             .sites
             .get(usize::try_from(record[0]).ok()?.checked_sub(1)?)?;

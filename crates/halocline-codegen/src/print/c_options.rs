@@ -1,5 +1,7 @@
 //! The choices in printing a stencil as C.
 
+use std::collections::BTreeMap;
+
 use super::text::sanitise;
 
 /// How [`Stencil::to_c`](crate::Stencil::to_c) prints.
@@ -7,7 +9,7 @@ use super::text::sanitise;
 pub struct COptions {
     function: String,
     pub(super) vector_bytes: usize,
-    strides: Vec<Option<[i64; 3]>>,
+    strides: BTreeMap<usize, [i64; 3]>,
 }
 
 impl Default for COptions {
@@ -15,7 +17,7 @@ impl Default for COptions {
         Self {
             function: "kernel".to_owned(),
             vector_bytes: 32,
-            strides: Vec::new(),
+            strides: BTreeMap::new(),
         }
     }
 }
@@ -52,12 +54,11 @@ impl COptions {
     /// function then ignores those passed for it, and all its neighbours need one address register.
     #[must_use]
     pub fn strides(mut self, array: usize, strides: [i64; 3]) -> Self {
-        self.strides.resize(self.strides.len().max(array + 1), None);
-        self.strides[array] = Some(strides);
+        self.strides.insert(array, strides);
         self
     }
 
     pub(super) fn fixed(&self, array: usize) -> Option<[i64; 3]> {
-        self.strides.get(array).copied().flatten()
+        self.strides.get(&array).copied()
     }
 }

@@ -49,13 +49,13 @@ pub struct ScalarInfo {
 }
 
 impl Stencil {
-    /// Builds a stencil on a grid of 1 to 3 `axes`.
+    /// Builds a stencil on a grid of `ndim` axes, 1 to 3. `body` runs once, now.
     pub fn build(
         name: &str,
-        axes: usize,
+        ndim: usize,
         body: impl for<'k> FnOnce(Builder<'k>),
     ) -> Result<Self, Error> {
-        builder::build(name, axes, body)
+        builder::build(name, ndim, body)
     }
 
     /// The name that it was built with.

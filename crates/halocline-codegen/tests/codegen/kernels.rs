@@ -402,7 +402,7 @@ fn a_stencil_launch_covers_any_box_within_cudas_limits() {
             }
             let geometry = stencil.cuda_geometry(cells, 132).unwrap();
             let [x, y, z] = geometry.block().map(u64::from);
-            let covered = u64::from(geometry.blocks()) * x * y * z * geometry.run();
+            let covered = u64::from(geometry.blocks()) * x * y * z * geometry.cells_per_thread();
             assert!(x * y * z <= 256 && z <= 64, "{cells:?}: {geometry:?}");
             let wanted = cells.iter().product::<u64>();
             assert!(

@@ -1,4 +1,4 @@
-use halocline_codegen::{Builder, COptions, Error, Interpreter, Stencil, Type, Value, laplacian};
+use halocline_codegen::{Builder, COptions, Error, Interpreter, Stencil, Value, laplacian};
 
 fn error(body: impl for<'k> FnOnce(Builder<'k>)) -> Error {
     Stencil::build("bad", 2, body).unwrap_err()
@@ -37,8 +37,8 @@ fn mistakes_are_errors() {
     let u = || "u".to_owned();
     assert_eq!(error(|_| ()), Error::NoStores);
     assert_eq!(
-        error(|k| k.store("v", k.index(2))),
-        Error::Axis { axis: 2, axes: 2 }
+        error(|k| k.store("v", k.index(2))).to_string(),
+        "there is no axis 2 on a grid of 2 axes (they count from 0)"
     );
     assert_eq!(
         error(|k| k.store("u", k.load::<u8>("u").shift(0, 1))),
@@ -61,12 +61,8 @@ fn mistakes_are_errors() {
         Error::StoredTwice(u())
     );
     assert_eq!(
-        error(|k| k.store("u", k.load::<f32>("u").cast::<f64>())),
-        Error::TypeConflict {
-            name: u(),
-            first: Type::F32,
-            second: Type::F64
-        }
+        error(|k| k.store("u", k.load::<f32>("u").cast::<f64>())).to_string(),
+        "`u` is used as f32 and as f64"
     );
     assert_eq!(
         Stencil::build("s", 4, |_| ()).unwrap_err(),

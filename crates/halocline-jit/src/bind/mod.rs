@@ -13,9 +13,9 @@ use halocline_codegen::Value;
 
 use crate::raw::{Array, Call, Region};
 use crate::signature::Signature;
-use crate::{Error, Kernel, Pool};
+use crate::{CpuKernel, Error, Pool};
 
-/// A kernel with some or all of its arguments. Made by [`Kernel::bind`].
+/// A kernel with some or all of its arguments. Made by [`CpuKernel::bind`].
 ///
 /// Give the arguments that stay the same by [`with`](Self::with), and the rest at each
 /// [`call`](Self::call). Arrays may have any strides. All have one shape, and the kernel runs on
@@ -38,7 +38,7 @@ pub struct Invocation<'a> {
 
 #[derive(Debug)]
 struct State {
-    kernel: Kernel,
+    kernel: CpuKernel,
     bound: Arguments,
     /// `bound`, and over it those of the current call. Stale once that call is over.
     current: Arguments,
@@ -61,40 +61,28 @@ struct Arguments {
 
 impl Arguments {
     fn set(&mut self, signature: &Signature, name: &str, value: Erased) -> Result<(), Error> {
-        let fail = |problem: String| Err(signature.argument_error(name, problem));
-        let array = signature.arrays.iter().position(|spec| spec.name == name);
-        let scalar = signature.scalars.iter().position(|spec| spec.name == name);
-        match (value, array, scalar) {
-            (Erased::Array(view), Some(index), _) => {
+        match value {
+            Erased::Array(view) => {
+                let index = signature.find(name, true)?;
                 let spec = &signature.arrays[index];
                 signature.expect_type(name, spec.element, view.element)?;
                 if view.ndim != spec.ndim() {
-                    return fail(format!(
-                        "it has {} axes, but the kernel takes {}",
-                        view.ndim,
-                        spec.ndim()
-                    ));
+                    return Err(signature.argument_error(name, spec.wrong_ndim(view.ndim)));
                 }
                 self.arrays[index] = Some(view);
             }
-            (Erased::Scalar(value), _, Some(index)) => {
+            Erased::Scalar(value) => {
+                let index = signature.find(name, false)?;
                 signature.expect_type(name, signature.scalars[index].element, value.ty())?;
                 self.scalars[index] = Some(value);
             }
-            (_, Some(_), _) => {
-                return fail("it is a scalar, but the kernel takes an array".to_owned());
-            }
-            (_, _, Some(_)) => {
-                return fail("it is an array, but the kernel takes a scalar".to_owned());
-            }
-            _ => return fail(format!("there is no such argument in {signature}")),
         }
         Ok(())
     }
 }
 
 impl<'a> Binding<'a> {
-    pub(crate) fn new(kernel: &Kernel) -> Self {
+    pub(crate) fn new(kernel: &CpuKernel) -> Self {
         let signature = kernel.signature();
         let bound = Arguments {
             arrays: vec![None; signature.arrays.len()],
@@ -132,17 +120,13 @@ impl<'a> Binding<'a> {
     /// Runs on these cells only, one range for each axis of the stencil. The arrays may then
     /// differ in shape, as on a staggered grid, so long as each holds what the kernel touches.
     pub fn region(mut self, cells: &[Range<usize>]) -> Result<Self, Error> {
-        let index = |index: usize| i64::try_from(index).unwrap_or(i64::MAX);
-        let cells = cells
-            .iter()
-            .map(|range| index(range.start)..index(range.end));
-        self.state.region = Some(self.padded("region", cells, 0..1)?);
+        self.state.region = Some(self.state.kernel.signature().region(cells)?);
         Ok(self)
     }
 
     /// Sets the global index that the stencil sees at the arrays' first cell. It starts as zero.
     pub fn global_offset(mut self, offset: &[i64]) -> Result<Self, Error> {
-        self.state.global_offset = self.padded("global offset", offset.iter().copied(), 0)?;
+        self.state.global_offset = self.state.kernel.signature().global_offset(offset)?;
         Ok(self)
     }
 
@@ -169,28 +153,6 @@ impl<'a> Binding<'a> {
     pub fn run(&mut self) -> Result<(), Error> {
         self.call().run()
     }
-
-    fn padded<T: Clone>(
-        &self,
-        what: &str,
-        items: impl ExactSizeIterator<Item = T>,
-        pad: T,
-    ) -> Result<[T; 3], Error> {
-        let signature = self.state.kernel.signature();
-        if items.len() != signature.ndim {
-            return Err(signature.call_error(format!(
-                "it has {} axes, but the {what} has {}",
-                signature.ndim,
-                items.len()
-            )));
-        }
-        let mut padded = [pad.clone(), pad.clone(), pad];
-        padded[3 - signature.ndim..]
-            .iter_mut()
-            .zip(items)
-            .for_each(|(slot, item)| *slot = item);
-        Ok(padded)
-    }
 }
 
 impl<'a> Invocation<'a> {
@@ -209,13 +171,10 @@ impl<'a> Invocation<'a> {
     pub fn run(self) -> Result<(), Error> {
         let state = self.state;
         let signature = state.kernel.signature();
-        let missing = |name: &str| {
-            signature.argument_error(name, format!("it is missing from the call of {signature}"))
-        };
 
         state.arrays.clear();
         for (spec, view) in signature.arrays.iter().zip(&state.current.arrays) {
-            let view = view.ok_or_else(|| missing(&spec.name))?;
+            let view = view.ok_or_else(|| signature.missing(&spec.name))?;
             let allocated = spec.spread(view.shape, 1).map(|cells| 0..cells);
             let array = Array::new(
                 view.first,
@@ -233,7 +192,7 @@ impl<'a> Invocation<'a> {
         for (spec, value) in signature.scalars.iter().zip(&state.current.scalars) {
             state
                 .scalars
-                .push(value.ok_or_else(|| missing(&spec.name))?);
+                .push(value.ok_or_else(|| signature.missing(&spec.name))?);
         }
         let views = || {
             signature

@@ -136,13 +136,13 @@ impl Cache {
         let limit = env::parsed("HALOCLINE_CACHE_MIB", "a whole number of MiB", |text| {
             text.parse::<u64>().ok()?.checked_mul(1 << 20)
         })?;
-        Ok(cache.with_limit(limit.unwrap_or(Self::DEFAULT_LIMIT)))
+        Ok(cache.limit(limit.unwrap_or(Self::DEFAULT_LIMIT)))
     }
 
     /// Sets the size in bytes above which the entries least recently used are removed.
     /// The newest entry always stays, since other ranks may be waiting for it.
     #[must_use]
-    pub fn with_limit(mut self, bytes: u64) -> Self {
+    pub fn limit(mut self, bytes: u64) -> Self {
         self.limit = bytes;
         self
     }

@@ -79,7 +79,7 @@ pub(super) struct Card {
 
 impl Card {
     pub fn new(gpu: &Cuda) -> Result<Self, Error> {
-        let device = gpu.device().as_raw();
+        let device = gpu.cust_device().as_raw();
         let get = |attribute| {
             query("cuDeviceGetAttribute", |value| {
                 cuDeviceGetAttribute(value, attribute, device)

@@ -112,10 +112,7 @@ impl Compiled {
         {
             function.synchronize()?;
         }
-        let record = memory.faults.read(&Host)?[..]
-            .try_into()
-            .expect("it has that length");
-        let Some(fault) = self.kernel.fault(record) else {
+        let Some(fault) = self.kernel.fault(memory.faults.read(&Host)?) else {
             return Ok(());
         };
         memory.faults.fill(self.jit.device(), 0)?;

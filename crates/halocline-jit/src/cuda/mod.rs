@@ -70,7 +70,7 @@ impl CudaJit {
 
     /// Uses [`Cache::from_env`], and the first NVRTC that [`Nvrtc::find`] comes to which suits both
     /// the card and its driver. `HALOCLINE_PREPARE` sets [`preparing`](Self::preparing), and
-    /// `HALOCLINE_KERNELS` sets [`with_kernels`](Self::with_kernels); with that, NVRTC may be missing.
+    /// `HALOCLINE_KERNELS` sets [`prepared`](Self::prepared); with that, NVRTC may be missing.
     pub fn from_env(gpu: &Cuda) -> Result<Self, Error> {
         let card = Card::new(gpu)?;
         let nvrtc = search::find(search::places(), |nvrtc| card.accepts(nvrtc));
@@ -94,7 +94,7 @@ impl CudaJit {
         }
     }
 
-    /// Also records every cubin in `folder`, for [`with_kernels`](Self::with_kernels) to use on
+    /// Also records every cubin in `folder`, for [`prepared`](Self::prepared) to use on
     /// cards of this generation. A stencil is recorded as it was asked for and for any strides.
     #[must_use]
     pub fn preparing(mut self, folder: impl Into<PathBuf>) -> Self {
@@ -105,7 +105,7 @@ impl CudaJit {
     /// Takes cubins from a `folder` filled by [`preparing`](Self::preparing), and compiles only
     /// what it lacks. The folder is trusted like the program.
     #[must_use]
-    pub fn with_kernels(mut self, folder: impl Into<PathBuf>) -> Self {
+    pub fn prepared(mut self, folder: impl Into<PathBuf>) -> Self {
         self.kernels = Some(folder.into());
         self
     }

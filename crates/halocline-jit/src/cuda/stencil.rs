@@ -82,41 +82,46 @@ impl<'a> StencilLaunch<'a> {
     /// Gives an argument, in place of any that `name` had.
     pub fn with(mut self, name: &str, value: impl Argument<'a>) -> Result<Self, Error> {
         let signature = &self.compiled.signature;
-        let fail = |problem: String| signature.argument_error(name, problem);
-        let array = signature.arrays.iter().position(|spec| spec.name == name);
-        let scalar = signature.scalars.iter().position(|spec| spec.name == name);
-        match (value.erase(), array, scalar) {
-            (Erased::Array(mut view), Some(index), _) => {
+        match value.erase() {
+            Erased::Array(mut view) => {
+                let index = signature.find(name, true)?;
                 let spec = &signature.arrays[index];
-                view.fit(spec.element, spec.written).map_err(fail)?;
+                view.fit(spec.element, spec.written)
+                    .map_err(|problem| signature.argument_error(name, problem))?;
                 self.arrays[index] = Some(view);
             }
-            (Erased::Scalar(value), _, Some(index)) => self.scalars[index] = Some(value),
-            (_, Some(_), _) => {
-                return Err(fail(
-                    "it is a scalar, but the kernel takes an array".to_owned(),
-                ));
-            }
-            (_, _, Some(_)) => {
-                return Err(fail(
-                    "it is an array, but the kernel takes a scalar".to_owned(),
-                ));
-            }
-            _ => return Err(fail(format!("there is no such argument in {signature}"))),
+            Erased::Scalar(value) => self.scalars[signature.find(name, false)?] = Some(value),
         }
         Ok(self)
     }
 
-    /// Runs on these cells only: a range for each axis of the stencil, or three, padded at the
-    /// front with `0..1`. The arrays may then differ in shape.
-    pub fn region(mut self, cells: &[Range<i64>]) -> Result<Self, Error> {
-        self.region = Some(self.padded("region", cells, 0..1)?);
+    /// Runs on these cells only, one range for each axis of the stencil. The arrays may then
+    /// differ in shape, so long as each holds what the kernel touches.
+    pub fn region(mut self, cells: &[Range<usize>]) -> Result<Self, Error> {
+        self.region = Some(self.compiled.signature.region(cells)?);
+        Ok(self)
+    }
+
+    /// Like [`region`](Self::region), in the coordinates of [`View::layout`]: on three axes, padded
+    /// at the front with `0..1`, and with indices that may be negative.
+    pub fn raw_region(mut self, cells: Region) -> Result<Self, Error> {
+        let signature = &self.compiled.signature;
+        if cells[..3 - signature.ndim]
+            .iter()
+            .any(|range| *range != (0..1))
+        {
+            return Err(signature.call_error(format!(
+                "it has {} axes, so the region {cells:?} must be padded with 0..1",
+                signature.ndim
+            )));
+        }
+        self.region = Some(cells);
         Ok(self)
     }
 
     /// Sets the global index that the stencil sees where the arrays' own index is zero.
     pub fn global_offset(mut self, offset: &[i64]) -> Result<Self, Error> {
-        self.global_offset = self.padded("global offset", offset, 0)?;
+        self.global_offset = self.compiled.signature.global_offset(offset)?;
         Ok(self)
     }
 
@@ -140,15 +145,12 @@ impl<'a> StencilLaunch<'a> {
             signature,
             function,
         } = self.compiled;
-        let missing = |name: &str| {
-            signature.argument_error(name, format!("it is missing from the call of {signature}"))
-        };
         let scalars = (signature.scalars.iter().zip(self.scalars))
-            .map(|(spec, value)| value.ok_or_else(|| missing(&spec.name)))
+            .map(|(spec, value)| value.ok_or_else(|| signature.missing(&spec.name)))
             .collect::<Result<Vec<_>, _>>()?;
         let (mut views, mut layouts) = (Vec::new(), Vec::new());
         for (spec, view) in signature.arrays.iter().zip(self.arrays) {
-            let view = view.ok_or_else(|| missing(&spec.name))?;
+            let view = view.ok_or_else(|| signature.missing(&spec.name))?;
             layouts.push(
                 layout(spec, &view)
                     .map_err(|problem| signature.argument_error(&spec.name, problem))?,
@@ -216,40 +218,13 @@ impl<'a> StencilLaunch<'a> {
             unsafe { function.launch(work, shape, &mut parameters) }
         })?)
     }
-
-    fn padded<T: Clone + PartialEq>(
-        &self,
-        what: &str,
-        items: &[T],
-        pad: T,
-    ) -> Result<[T; 3], Error> {
-        let signature = &self.compiled.signature;
-        let mut padded = [pad.clone(), pad.clone(), pad];
-        let padding = 3 - signature.ndim;
-        let own = match items.len() {
-            3 if items[..padding] == padded[..padding] => &items[padding..],
-            len if len == signature.ndim => items,
-            len => {
-                return Err(signature.call_error(format!(
-                    "it has {} axes, but the {what} has {len}",
-                    signature.ndim
-                )));
-            }
-        };
-        padded[padding..].clone_from_slice(own);
-        Ok(padded)
-    }
 }
 
 /// Where the cells of `view` are. They all lie within its memory.
 fn layout(spec: &ArraySpec, view: &View<'_>) -> Result<Layout, String> {
     let Some(layout) = &view.layout else {
         if view.shape.len() != spec.ndim() {
-            return Err(format!(
-                "it has {} axes, but the kernel takes {}",
-                view.shape.len(),
-                spec.ndim()
-            ));
+            return Err(spec.wrong_ndim(view.shape.len()));
         }
         let [ni, nj, nk] = spec.spread(extents(view), 1);
         return Ok(Layout {

@@ -14,7 +14,7 @@ pub use manifest::Manifest;
 
 use crate::cpu::Host;
 use crate::load::Module;
-use crate::{Error, Kernel};
+use crate::{CpuKernel, Error};
 
 /// Kernels that a [`LibraryBuilder`] built, loaded with no compiler and no cache.
 ///
@@ -27,7 +27,7 @@ use crate::{Error, Kernel};
 #[derive(Clone, Debug)]
 pub struct Library {
     manifest: Manifest,
-    kernels: Vec<Kernel>,
+    kernels: Vec<CpuKernel>,
 }
 
 fn problem(folder: &Path, problem: String) -> Error {
@@ -69,7 +69,7 @@ impl Library {
             let source = String::from_utf8_lossy(&source).into_owned();
             // SAFETY: the builder wrote the symbol and the signature from one validated stencil.
             unsafe {
-                Kernel::new(
+                CpuKernel::new(
                     Arc::clone(&module),
                     &item.symbol,
                     item.signature.clone(),
@@ -82,7 +82,7 @@ impl Library {
     }
 
     /// The kernel for `config`. It stays usable after the library is dropped.
-    pub fn get(&self, config: impl Into<Config>) -> Result<Kernel, Error> {
+    pub fn get(&self, config: impl Into<Config>) -> Result<CpuKernel, Error> {
         let wanted = config.into();
         match self.iter().find(|(config, _)| **config == wanted) {
             Some((_, kernel)) => Ok(kernel.clone()),
@@ -95,7 +95,7 @@ impl Library {
     }
 
     /// Every kernel with its configuration, in the order in which they were added.
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Config, &Kernel)> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Config, &CpuKernel)> {
         self.manifest
             .kernels()
             .map(|(config, _)| config)

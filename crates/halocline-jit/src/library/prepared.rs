@@ -13,7 +13,7 @@ use super::{Config, Library, Manifest, build};
 use crate::cache::Key;
 use crate::cpu::Host;
 use crate::recipe::Recipe;
-use crate::{Error, Jit, Kernel};
+use crate::{CpuKernel, Error, Jit};
 
 /// The name of the form that takes strides and constants at run time.
 const GENERAL: &str = "general";
@@ -72,7 +72,7 @@ impl Preparation {
 
 /// The best kernel in `folder` for `recipe` on this CPU, or the reason that there is none.
 /// A damaged library is an error: passing over it would hide it until the compiler is missing.
-pub(crate) fn find(folder: &Path, recipe: &Recipe<'_>) -> Result<Result<Kernel, String>, Error> {
+pub(crate) fn find(folder: &Path, recipe: &Recipe<'_>) -> Result<Result<CpuKernel, String>, Error> {
     let (general, constants) = recipe.stencil.constants_as_scalars();
     let stencil_folder = stencil_folder(folder, &Recipe::general(&general));
     let listing = match fs::read_dir(&stencil_folder).and_then(Iterator::collect) {

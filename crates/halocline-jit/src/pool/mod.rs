@@ -160,16 +160,12 @@ impl Pool {
 
     /// A pool of `HALOCLINE_THREADS` threads, or of `default` if that is not set.
     pub fn from_env(default: usize) -> Result<Self, Error> {
-        Self::new(Self::threads_from_env()?.unwrap_or(default))
-    }
-
-    /// The value of `HALOCLINE_THREADS`, if it is set.
-    pub fn threads_from_env() -> Result<Option<usize>, Error> {
-        env::parsed(
+        let threads = env::parsed(
             "HALOCLINE_THREADS",
             "a whole number from 1 to 4096",
             |text| text.parse().ok().filter(|n| (1..=MOST_THREADS).contains(n)),
-        )
+        )?;
+        Self::new(threads.unwrap_or(default))
     }
 
     /// The number of threads, the caller included.

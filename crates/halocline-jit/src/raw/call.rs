@@ -9,7 +9,7 @@ use super::check::check;
 use super::overlap::Block;
 use super::{Array, Region, Scratch};
 use crate::load::Function;
-use crate::{Error, Kernel};
+use crate::{CpuKernel, Error};
 
 /// Up to this many arrays, a run allocates nothing.
 const ON_STACK: usize = 256;
@@ -26,11 +26,11 @@ pub(super) struct Slot {
     pub scratch: bool,
 }
 
-/// A kernel with arguments that fit it over a whole box. Made by [`Kernel::check`].
+/// A kernel with arguments that fit it over a whole box. Made by [`CpuKernel::check`].
 #[derive(Clone, Debug)]
 pub struct Call {
     /// Keeps `function` loaded.
-    kernel: Kernel,
+    kernel: CpuKernel,
     function: Function,
     slots: Vec<Slot>,
     strides: Vec<[i64; 3]>,
@@ -47,7 +47,7 @@ unsafe impl Sync for Call {}
 
 impl Call {
     /// A call over no cells, with room for the kernel's arguments.
-    pub(crate) fn empty(kernel: &Kernel) -> Self {
+    pub(crate) fn empty(kernel: &CpuKernel) -> Self {
         let signature = kernel.signature();
         Self {
             kernel: kernel.clone(),
@@ -61,7 +61,7 @@ impl Call {
         }
     }
 
-    /// Checks new arguments for the same kernel, as [`Kernel::check`] does, but allocates
+    /// Checks new arguments for the same kernel, as [`CpuKernel::check`] does, but allocates
     /// nothing. After an error the call covers no cells.
     pub fn recheck(
         &mut self,

@@ -1,6 +1,6 @@
 //! Calling kernels on raw memory, for executors that choose their own boxes and threads.
 //!
-//! [`Kernel::check`](crate::Kernel::check) tests a call once, over a whole box. The [`Call`] that
+//! [`CpuKernel::check`](crate::CpuKernel::check) tests a call once, over a whole box. The [`Call`] that
 //! it returns then runs any part of that box for a few nanoseconds of overhead. The safe
 //! interface, [`Binding`](crate::Binding), goes through the same check.
 //!

@@ -28,7 +28,7 @@ impl Counted {
     /// How many builds it takes a new `Jit` to get a working kernel.
     fn builds_with(&self, compiler: Compiler, limit: u64, factor: f64) -> usize {
         let before = self.wrapper.builds();
-        let jit = Jit::new(compiler, Cache::new(self.cache.path()).with_limit(limit));
+        let jit = Jit::new(compiler, Cache::new(self.cache.path()).limit(limit));
         assert_eq!(factor_of(&jit.compile(&scale(factor)).unwrap()), factor);
         self.wrapper.builds() - before
     }

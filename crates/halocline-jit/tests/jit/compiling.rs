@@ -69,7 +69,7 @@ fn a_failure_holds_the_command_and_its_output() {
 }
 
 impl Cold {
-    fn for_cpu_named(&self, name: &str) -> Result<halocline_jit::Kernel, Error> {
+    fn for_cpu_named(&self, name: &str) -> Result<halocline_jit::CpuKernel, Error> {
         (**self).clone().for_cpu(name).compile(&scale(2.0))
     }
 }

@@ -233,13 +233,13 @@ fn without_compiler(kernels: &Path) -> Jit {
         Compiler::command("no-such-cc"),
         Cache::new(kernels.join("cache")),
     )
-    .with_kernels(kernels)
+    .prepared(kernels)
 }
 
 #[test]
 fn a_prepared_folder_gives_the_exact_kernel_or_else_the_general_one() -> Result<(), Error> {
     let (cold, folder) = (Cold::new(), TempDir::new().unwrap());
-    let preparing = cold.clone().preparing(folder.path(), []);
+    let preparing = cold.clone().preparing(folder.path(), &[]);
     preparing.compile_with_strides(&lopsided(), &[[0, 9, 1]; 2])?;
 
     let jit = without_compiler(folder.path());
@@ -262,12 +262,7 @@ fn a_prepared_folder_gives_the_exact_kernel_or_else_the_general_one() -> Result<
         &["`scale`", "HALOCLINE_PREPARE", "no-such-cc"],
     );
     assert_eq!(
-        factor_of(
-            &cold
-                .clone()
-                .with_kernels(folder.path())
-                .compile(&scale(2.0))?
-        ),
+        factor_of(&cold.clone().prepared(folder.path()).compile(&scale(2.0))?),
         2.0
     );
     for object in files(&folder.path().join("cpu"), ".so") {
@@ -288,7 +283,7 @@ fn constants_may_differ_from_those_of_the_preparing_run() -> Result<(), Error> {
     };
     let (cold, folder) = (Cold::new(), TempDir::new().unwrap());
     cold.clone()
-        .preparing(folder.path(), [])
+        .preparing(folder.path(), &[])
         .compile(&stencil(8))?;
 
     for cells in [8, 20] {
@@ -316,7 +311,7 @@ fn a_node_takes_the_best_prepared_kernel_that_it_can_run() -> Result<(), Error> 
     let (cold, folder) = (Cold::new(), TempDir::new().unwrap());
     let prepare = |cpus: &[&str]| {
         cold.clone()
-            .preparing(folder.path(), cpus.iter().map(|cpu| cpu.to_string()))
+            .preparing(folder.path(), cpus)
             .compile(&scale(2.0))
     };
     let on_node = || without_compiler(folder.path()).compile(&scale(2.0));

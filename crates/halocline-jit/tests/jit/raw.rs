@@ -2,7 +2,7 @@
 
 use halocline_jit::codegen::{Stencil, Type, Value};
 use halocline_jit::raw::{Array, Call, Region, Scratch};
-use halocline_jit::{Jit, Kernel, Pool};
+use halocline_jit::{CpuKernel, Jit, Pool};
 
 use crate::support::{Cold, allocations, assert_fails, assert_says, lopsided, panic_of};
 
@@ -35,7 +35,7 @@ fn weight() -> [Value; 1] {
 #[test]
 fn what_executors_share_is_send_and_sync() {
     fn shared<T: Send + Sync>() {}
-    shared::<(Jit, Kernel, Call, Array, Pool)>();
+    shared::<(Jit, CpuKernel, Call, Array, Pool)>();
 }
 
 #[test]

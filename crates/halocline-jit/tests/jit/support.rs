@@ -9,7 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
 use halocline_jit::codegen::Stencil;
-use halocline_jit::{Cache, Compiler, Error, Jit, Kernel};
+use halocline_jit::{Cache, Compiler, CpuKernel, Error, Jit};
 use tempfile::TempDir;
 
 /// A `Jit` with a cache of its own, which starts empty.
@@ -125,7 +125,7 @@ pub fn runnable_cpus() -> Vec<Option<&'static str>> {
 }
 
 /// Runs a kernel of [`scale`] on a row long enough for vectors, and returns its factor.
-pub fn factor_of(kernel: &Kernel) -> f64 {
+pub fn factor_of(kernel: &CpuKernel) -> f64 {
     let (x, mut y) = (vec![1.0; 19], vec![0.0; 19]);
     let binding = kernel.bind().with("x", &x).unwrap();
     binding.with("y", &mut y).unwrap().run().unwrap();

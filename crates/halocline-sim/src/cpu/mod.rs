@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub(crate) use caches::machine;
 use halocline_codegen::Value;
-use halocline_jit::{Jit, Kernel, Pool};
+use halocline_jit::{CpuKernel, Jit, Pool};
 use halocline_tensor::Host;
 use phase::Terms;
 use view::View;
@@ -30,7 +30,7 @@ pub(crate) struct Cpu {
     jit: Jit,
     flush_subnormals: bool,
     /// By step, stage and whether it reduces.
-    kernels: HashMap<(usize, usize, bool), Vec<Kernel>>,
+    kernels: HashMap<(usize, usize, bool), Vec<CpuKernel>>,
 }
 
 impl Cpu {
@@ -43,7 +43,7 @@ impl Cpu {
         }
     }
 
-    fn kernels(&self, stage: &StagePlan) -> &[Kernel] {
+    fn kernels(&self, stage: &StagePlan) -> &[CpuKernel] {
         &self.kernels[&(stage.step, stage.number, stage.reduces)]
     }
 

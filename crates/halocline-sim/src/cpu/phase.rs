@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use halocline_codegen::Type;
 use halocline_jit::raw::{Array, Call, Scratch};
-use halocline_jit::{FlushSubnormals, Kernel};
+use halocline_jit::{CpuKernel, FlushSubnormals};
 use ndarray::ArrayView1;
 
 use super::view::View;
@@ -87,7 +87,7 @@ impl<'a> Bound<'a> {
     pub(super) fn new(
         work: &Work<'a>,
         phase: &'a Phase,
-        kernels: &[Kernel],
+        kernels: &[CpuKernel],
         views: &BTreeMap<Slot, View>,
         rows: &mut HashMap<usize, usize>,
         flush_subnormals: bool,

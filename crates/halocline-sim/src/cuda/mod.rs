@@ -70,7 +70,7 @@ impl Gpu {
 impl Backend for Gpu {
     fn describe(&self) -> String {
         let card = self.routines.card();
-        let name = card.device().name().unwrap_or_default();
+        let name = card.cust_device().name().unwrap_or_default();
         format!("cuda, card {}: {name}", card.ordinal())
     }
 

@@ -169,7 +169,7 @@ impl Stages {
             launch = launch.with(info.name(), work.scalar(phase, scalar))?;
         }
         routines.count_launch();
-        Ok(launch.region(&cells.ranges())?.queue()?)
+        Ok(launch.raw_region(cells.ranges())?.queue()?)
     }
 }
 

@@ -94,10 +94,7 @@ pub(super) fn allocation_error(
     error: CudaError,
 ) -> Error {
     match error {
-        CudaError::OutOfMemory => Error::OutOfMemory {
-            device: place.to_string(),
-            bytes,
-        },
+        CudaError::OutOfMemory => Error::out_of_memory(place, bytes),
         other => during(call)(other),
     }
 }

@@ -53,7 +53,7 @@ impl Cuda {
     }
 
     /// The `cust` device, which gives the name and the attributes.
-    pub fn device(&self) -> cust::device::Device {
+    pub fn cust_device(&self) -> cust::device::Device {
         self.card().device
     }
 

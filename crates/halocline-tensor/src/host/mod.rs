@@ -24,10 +24,8 @@ impl Device for Host {
 
     fn allocate<T: Element>(&self, len: usize) -> Result<HostBuffer<T>> {
         let bytes = Shape::new(len)?.byte_size::<T>()?;
-        let memory = Memory::zeroed(bytes, align_of::<T>()).ok_or_else(|| Error::OutOfMemory {
-            device: self.to_string(),
-            bytes,
-        })?;
+        let memory = Memory::zeroed(bytes, align_of::<T>())
+            .ok_or_else(|| Error::out_of_memory(self, bytes))?;
         Ok(HostBuffer {
             memory,
             len,

@@ -104,14 +104,15 @@ impl CudaGeometry {
         [2, 1, 0].map(|axis| self.threads[axis] as u32)
     }
 
-    /// How many cells a thread marches over.
-    pub fn run(&self) -> u64 {
+    /// The most cells that one thread updates.
+    pub fn cells_per_thread(&self) -> u64 {
         self.run
     }
 
     /// The kernel's last parameters, for a box whose first cell has the global index `first`.
-    pub fn parameters(&self, first: [i64; 3]) -> [u64; 9] {
+    /// Their number and meaning may change, so pass them only to a kernel that this release printed.
+    pub fn parameters(&self, first: [i64; 3]) -> impl ExactSizeIterator<Item = u64> + use<> {
         let ([ni, nj, nk], [i, j, k]) = (self.extents, first.map(|index| index as u64));
-        [ni, nj, nk, i, j, k, self.tiles[1], self.tiles[2], self.run]
+        [ni, nj, nk, i, j, k, self.tiles[1], self.tiles[2], self.run].into_iter()
     }
 }

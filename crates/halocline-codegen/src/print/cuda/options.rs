@@ -1,5 +1,6 @@
 //! What CUDA text is printed for.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::Error;
@@ -80,7 +81,7 @@ impl fmt::Display for CudaTarget {
 pub struct CudaOptions {
     function: String,
     target: CudaTarget,
-    strides: Vec<Option<[i64; 3]>>,
+    strides: BTreeMap<usize, [i64; 3]>,
     flush: bool,
     checked: bool,
 }
@@ -90,7 +91,7 @@ impl Default for CudaOptions {
         Self {
             function: "kernel".to_owned(),
             target: CudaTarget::default(),
-            strides: Vec::new(),
+            strides: BTreeMap::new(),
             flush: false,
             checked: true,
         }
@@ -128,14 +129,12 @@ impl CudaOptions {
     /// the offsets of neighbours become part of the load instructions.
     #[must_use]
     pub fn strides(mut self, array: usize, strides: [i64; 3]) -> Self {
-        self.strides.resize(self.strides.len().max(array + 1), None);
-        self.strides[array] = Some(strides);
+        self.strides.insert(array, strides);
         self
     }
 
-    /// The strides that were fixed for an array.
-    pub fn fixed_strides(&self, array: usize) -> Option<[i64; 3]> {
-        self.strides.get(array).copied().flatten()
+    pub(super) fn fixed_strides(&self, array: usize) -> Option<[i64; 3]> {
+        self.strides.get(&array).copied()
     }
 
     /// Has arithmetic treat subnormal operands and results as zero, as a CPU does in that mode.

@@ -200,6 +200,7 @@ fn a_stencil_cannot_leave_its_memory() -> Outcome {
         &["`u`", "too small", "-1..3"],
     );
     assert_fails(start()?.region(&[1..2, 0..3, 0..2]), &["2 axes", "has 3"]);
+    assert_fails(start()?.raw_region([1..2, 0..3, 0..2]), &["2 axes", "0..1"]);
     assert_fails(
         start()?
             .with("out", &mut out)?

@@ -41,7 +41,11 @@ pub fn jit() -> CudaJit {
 }
 
 fn is_emulated(jit: &CudaJit) -> bool {
-    jit.device().device().name().unwrap().contains("emulator")
+    jit.device()
+        .cust_device()
+        .name()
+        .unwrap()
+        .contains("emulator")
 }
 
 /// Compiles a kernel for this card and for sm_90, and its unchecked form for sm_80.

@@ -206,7 +206,7 @@ fn prepared_cubins_serve_where_there_is_no_nvrtc() -> Outcome {
     files(folder.path(), ".cubin")
         .iter()
         .try_for_each(|cubin| fs::write(cubin, "damaged"))?;
-    assert_fails(program(&jit().with_kernels(folder.path()), 1), &["damaged"]);
+    assert_fails(program(&jit().prepared(folder.path()), 1), &["damaged"]);
     Ok(())
 }
 

@@ -6,7 +6,7 @@ mod program;
 
 use halocline_jit::codegen::{Expr, Interpreter, Stencil, Type, Value};
 use halocline_jit::raw::Array;
-use halocline_jit::{Compiler, Jit, Kernel};
+use halocline_jit::{Compiler, CpuKernel, Jit};
 use program::{FUNCTIONS, Op, Step, edges};
 pub use program::{TYPES, every_operation};
 use proptest::prelude::*;
@@ -162,7 +162,7 @@ impl Trial {
     }
 
     /// Compares all memory, so a write outside the box shows too. Any NaN equals any other.
-    fn check(&self, kernel: &Kernel, target: &str) {
+    fn check(&self, kernel: &CpuKernel, target: &str) {
         let mut memory = self.before.clone();
         let arrays: Vec<_> = memory.iter_mut().map(Memory::describe).collect();
         let region = self.extents.map(|cells| 0..cells);

@@ -119,7 +119,7 @@ fn the_threads_own_context_stays_current() {
         tensor.move_to(&Host).unwrap();
         assert_eq!(
             cust::context::CurrentContext::get_device(),
-            Ok(second.device())
+            Ok(second.cust_device())
         );
     });
 }
