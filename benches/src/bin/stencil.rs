@@ -93,7 +93,7 @@ impl Run {
         &self,
         mut sim: Sim<D>,
         step: Step,
-        value: impl for<'k> FnOnce(&Stage<'k, '_, D>) -> Expr<'k, f64>,
+        value: impl for<'k> FnOnce(&Stage<'k, D>) -> Expr<'k, f64>,
     ) -> Result<(f64, f64), Error> {
         if self.explain && sim.world().is_root() {
             print!("{}", sim.explain(&step)?);

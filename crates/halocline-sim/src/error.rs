@@ -1,12 +1,15 @@
 //! What can go wrong in a simulation.
 
-use std::fmt;
 use std::path::PathBuf;
+use std::{fmt, io};
 
 /// A result whose error is this crate's by default.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. A collective call fails on all ranks, with one message.
+///
+/// If the ranks did not all have the same trouble, each gets [`Domain`](Self::Domain) with the
+/// message of the lowest rank that failed.
 ///
 /// `Debug` prints that message too, so a `main` that returns this error reads well.
 #[derive(thiserror::Error)]
@@ -31,8 +34,19 @@ pub enum Error {
         kind: &'static str,
     },
     /// The grid or an option cannot be used.
-    #[error("{0}")]
-    Setup(String),
+    #[error("{problem}")]
+    #[non_exhaustive]
+    Setup {
+        /// What is wrong.
+        problem: String,
+    },
+    /// The host or a GPU has too little memory.
+    #[error("{problem}")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// How much was wanted.
+        problem: String,
+    },
     /// A file cannot be read or written.
     #[error("`{}`: {problem}", path.display())]
     #[non_exhaustive]
@@ -48,10 +62,10 @@ pub enum Error {
     /// A kernel could not be compiled or loaded.
     #[error(transparent)]
     Jit(#[from] halocline_jit::Error),
-    /// Memory could not be had or copied.
+    /// A GPU could not be opened, or a call to its driver failed.
     #[error(transparent)]
-    Tensor(#[from] halocline_tensor::Error),
-    /// The program's own error. See [`Error::other`].
+    Tensor(halocline_tensor::Error),
+    /// The program's own error: from [`Error::other`], or an [`io::Error`] by way of `?`.
     #[error(transparent)]
     Other(Box<dyn std::error::Error + Send + Sync>),
 }
@@ -60,6 +74,35 @@ impl Error {
     /// Wraps a message or an error of the program's own, so that it can return one type.
     pub fn other(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self::Other(error.into())
+    }
+
+    pub(crate) fn setup(problem: impl Into<String>) -> Self {
+        Self::Setup {
+            problem: problem.into(),
+        }
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::other(error)
+    }
+}
+
+impl From<halocline_codegen::Error> for Error {
+    fn from(error: halocline_codegen::Error) -> Self {
+        Self::Jit(error.into())
+    }
+}
+
+impl From<halocline_tensor::Error> for Error {
+    fn from(error: halocline_tensor::Error) -> Self {
+        match error {
+            halocline_tensor::Error::OutOfMemory { .. } => Self::OutOfMemory {
+                problem: error.to_string(),
+            },
+            other => Self::Tensor(other),
+        }
     }
 }
 

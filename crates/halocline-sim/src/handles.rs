@@ -1,5 +1,7 @@
 //! The `Copy` handles that a [`Sim`](crate::Sim) gives out. Each works with its own `Sim` alone.
 
+use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 
 /// An entry in one of a simulation's tables.
@@ -10,13 +12,46 @@ pub(crate) struct Key {
 }
 
 /// A value of type `T` in every cell. Made by [`Sim::field`](crate::Sim::field).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Field<T>(pub(crate) Key, pub(crate) PhantomData<T>);
 
 /// A scalar that can change between runs with no recompiling. Made by
 /// [`Sim::param`](crate::Sim::param).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Param<T>(pub(crate) Key, pub(crate) PhantomData<T>);
+
+/// Deriving these would ask them of `T` too, and a float is neither `Eq` nor `Hash`.
+macro_rules! typed_handles {
+    ($($handle:ident),*) => {$(
+        impl<T> Clone for $handle<T> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<T> Copy for $handle<T> {}
+
+        impl<T> PartialEq for $handle<T> {
+            fn eq(&self, other: &Self) -> bool {
+                self.0 == other.0
+            }
+        }
+
+        impl<T> Eq for $handle<T> {}
+
+        impl<T> Hash for $handle<T> {
+            fn hash<H: Hasher>(&self, state: &mut H) {
+                self.0.hash(state);
+            }
+        }
+
+        impl<T> fmt::Debug for $handle<T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_tuple(stringify!($handle)).field(&self.0).finish()
+            }
+        }
+    )*};
+}
+
+typed_handles!(Field, Param);
 
 /// One time step, of one or more stages. Made by [`Sim::step`](crate::Sim::step) and
 /// [`Sim::sequence`](crate::Sim::sequence).

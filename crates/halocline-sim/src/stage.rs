@@ -4,6 +4,7 @@ use std::array::from_fn;
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::ops::Range;
+use std::rc::Rc;
 
 use halocline_codegen::{Builder, Element, Expr, Float, IntoExpr, Stencil};
 
@@ -16,10 +17,11 @@ use crate::{Error, Field, Param, Receivers, Reduction, Sources};
 /// Within a stage every read sees the old values, whatever the order of the calls. The stage first
 /// records, then assigns and reduces, and then injects. A mistake is returned when the step is run.
 #[derive(Debug)]
-pub struct Stage<'k, 'm, const D: usize> {
+pub struct Stage<'k, const D: usize> {
     builder: Builder<'k>,
-    model: &'m Model,
-    draft: &'m RefCell<Draft>,
+    /// Shared and not borrowed, so that this type needs no second lifetime.
+    model: Rc<Model>,
+    draft: RefCell<Draft>,
 }
 
 #[derive(Debug, Default)]
@@ -30,21 +32,23 @@ struct Draft {
 }
 
 pub(crate) fn build<const D: usize>(
-    model: &Model,
+    model: &Rc<Model>,
     name: &str,
-    body: impl for<'k> FnOnce(&Stage<'k, '_, D>),
+    body: impl for<'k> FnOnce(&Stage<'k, D>),
 ) -> Result<StageInfo, String> {
-    let draft = RefCell::default();
+    let mut draft = Draft::default();
     let stencil = Stencil::build(name, D, |builder| {
-        body(&Stage {
+        let stage = Stage {
             builder,
-            model,
-            draft: &draft,
-        })
+            model: model.clone(),
+            draft: RefCell::default(),
+        };
+        body(&stage);
+        draft = stage.draft.into_inner();
     });
     let Draft {
         mut info, problem, ..
-    } = draft.into_inner();
+    } = draft;
     problem.map_or(Ok(()), Err)?;
     info.name = name.to_owned();
     info.stencil = match stencil {
@@ -73,7 +77,7 @@ pub(crate) fn build<const D: usize>(
     Ok(info)
 }
 
-impl<'k, const D: usize> Stage<'k, '_, D> {
+impl<'k, const D: usize> Stage<'k, D> {
     /// The old value of `field` in this cell. [`Expr::shift`] reaches the neighbours.
     pub fn get<T: Element>(&self, field: Field<T>) -> Expr<'k, T> {
         let Some(field) = self.note(self.model.fields.check(field.0)) else {

@@ -75,7 +75,7 @@ fn equilibrium<'k>(density: Value<'k>, u: [Value<'k>; 2]) -> [Value<'k>; 9] {
 }
 
 /// Population `i` as it arrives in this cell, in a cavity of `n` cells a side.
-fn arriving<'k>(s: &Stage<'k, '_, 2>, f: &[Field<f64>], i: usize, n: usize) -> Value<'k> {
+fn arriving<'k>(s: &Stage<'k, 2>, f: &[Field<f64>], i: usize, n: usize) -> Value<'k> {
     let [x, y] = velocity(i);
     let from_wall = |axis: usize| match velocity(i)[axis] {
         0 => Expr::constant(false),

@@ -10,7 +10,7 @@ use clap::builder::TypedValueParser;
 use clap::{ArgGroup, Parser, ValueEnum};
 use common::{Common, Sizes, quoted, refuse};
 use halocline::prelude::*;
-use halocline::sim::{TimeSeries, check_checkpoint_folder, checkpoint_shape, npy_shape};
+use halocline::sim::{check_checkpoint_folder, checkpoint_shape, npy_shape};
 
 /// Spreads heat on a 2-D or 3-D grid, then prints the exact sum and the speed.
 #[derive(Debug, Parser)]

@@ -88,7 +88,7 @@ fn poisson(world: &World, args: &Args) -> Result<String, Error> {
 }
 
 /// x(1 − x), where x is this node's coordinate along `axis`.
-fn parabola<'k>(s: &Stage<'k, '_, 2>, axis: usize, intervals: f64) -> Expr<'k, f64> {
+fn parabola<'k>(s: &Stage<'k, 2>, axis: usize, intervals: f64) -> Expr<'k, f64> {
     let x = (s.index(axis) + 1).cast::<f64>() / intervals;
     x * (1.0 - x)
 }

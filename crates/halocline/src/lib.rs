@@ -45,10 +45,11 @@ pub mod prelude {
         backward_derivative, backward_mean, derivative, forward_derivative, forward_mean,
         laplacian, second_derivative,
     };
-    pub use halocline_codegen::{Expr, Float};
+    pub use halocline_codegen::{Element, Expr, Float};
     pub use halocline_domain::World;
     pub use halocline_sim::{
-        Boundary, Device, Error, Field, FieldSpec, Options, Param, Sim, Stage, Step,
+        Boundary, Device, Error, Field, FieldSpec, Options, Param, Receivers, Reduction, Sim,
+        Sources, Stage, Step, TimeSeries,
     };
 }
 

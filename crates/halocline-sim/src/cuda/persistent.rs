@@ -103,8 +103,7 @@ impl Persistent {
             k.range(0, k.scalar::<i64>("rounds"))
                 .for_each(|round| writer.cycle(round, &tables));
         });
-        let kernel = kernel.map_err(halocline_jit::Error::from)?;
-        let kernel = match routines.jit.compile_unchecked(&kernel) {
+        let kernel = match routines.jit.compile_unchecked(&kernel?) {
             Err(halocline_jit::Error::NotPrepared { .. }) => return Ok(None),
             compiled => compiled?,
         };

@@ -7,7 +7,7 @@ use std::time::Duration;
 #[non_exhaustive]
 pub struct Counters {
     /// Passes over the block. With time tiling, or in a persistent kernel, one takes several steps.
-    pub sweeps: u64,
+    pub passes: u64,
     /// Cells computed, once for each stage, with those of neighbours that were recomputed here.
     pub updates: u64,
     /// Halo exchanges with other ranks, each for any number of fields.

@@ -249,7 +249,7 @@ impl Engine {
                 .rows += rounds as usize;
         }
         *self.taken.entry(step).or_default() += rounds * pass.steps;
-        self.counters.sweeps += 1;
+        self.counters.passes += 1;
         self.counters.updates += rounds
             * pass
                 .phases

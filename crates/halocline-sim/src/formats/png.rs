@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::iter::repeat_n;
 use std::path::Path;
 
+use halocline_codegen::{Element, Value};
 use ndarray::ArrayView2;
 
 use super::error::{Cause, FileError, naming};
@@ -27,14 +28,14 @@ const TWO_SIGNED: f64 = 0.05;
 ///
 /// One-signed data runs from purple (least) to yellow. Two-signed data runs from blue through
 /// white (zero) to red. NaN is grey, and infinities take the end colours.
-pub(crate) fn write(path: &Path, values: ArrayView2<'_, f64>) -> Result<(), FileError> {
+pub(crate) fn write<T: Element>(path: &Path, values: ArrayView2<'_, T>) -> Result<(), FileError> {
     let bytes = naming(path, || encode(values))?;
     let mut staged = Staged::create(path)?;
     staged.append(&bytes)?;
     staged.commit()
 }
 
-fn encode(values: ArrayView2<'_, f64>) -> Result<Vec<u8>, Cause> {
+fn encode<T: Element>(values: ArrayView2<'_, T>) -> Result<Vec<u8>, Cause> {
     let (rows, columns) = values.dim();
     let longer = rows.max(columns);
     if values.is_empty() || i32::try_from(longer).is_err() {
@@ -53,12 +54,19 @@ fn encode(values: ArrayView2<'_, f64>) -> Result<Vec<u8>, Cause> {
     let mut line = Vec::new();
     for row in values.rows() {
         line.clear();
-        line.extend(row.iter().flat_map(|&v| repeat_n(scale.entry(v), zoom)));
+        line.extend(
+            row.iter()
+                .flat_map(|&v| repeat_n(scale.entry(real(v)), zoom)),
+        );
         (0..zoom).try_for_each(|_| stream.write_all(&line))?;
     }
     stream.finish().map_err(io::Error::from)?;
     writer.finish().map_err(io::Error::from)?;
     Ok(bytes)
+}
+
+fn real<T: Element>(value: T) -> f64 {
+    Value::from(value).to_f64()
 }
 
 /// Which values the two ends of the colour map stand for.
@@ -69,8 +77,8 @@ struct Scale {
 }
 
 impl Scale {
-    fn of(values: ArrayView2<'_, f64>) -> Self {
-        let finite = || values.iter().copied().filter(|value| value.is_finite());
+    fn of<T: Element>(values: ArrayView2<'_, T>) -> Self {
+        let finite = || values.iter().map(|&v| real(v)).filter(|v| v.is_finite());
         let low = finite().reduce(f64::min).unwrap_or(0.0);
         let high = finite().reduce(f64::max).unwrap_or(0.0);
         let reach = high.max(-low);
@@ -199,7 +207,7 @@ mod tests {
     fn an_empty_array_is_refused() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("none.png");
-        let error = write(&path, Array2::zeros((0, 5)).view()).unwrap_err();
+        let error = write(&path, Array2::<f64>::zeros((0, 5)).view()).unwrap_err();
         assert!(
             error
                 .to_string()

@@ -41,7 +41,7 @@ pub fn write_npy<T: Element, E: Dimension>(
 
 /// Saves a picture of an array from this rank alone, first axis down, in the colours of
 /// [`Sim::save_png`](crate::Sim::save_png). NaN is grey, which suits land or solid cells.
-pub fn write_png(path: impl AsRef<Path>, values: ArrayView2<'_, f64>) -> Result<()> {
+pub fn write_png<T: Element>(path: impl AsRef<Path>, values: ArrayView2<'_, T>) -> Result<()> {
     Ok(png::write(path.as_ref(), values)?)
 }
 

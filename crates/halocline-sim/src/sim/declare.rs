@@ -15,10 +15,8 @@ impl<const D: usize> Sim<D> {
     /// Declares a field, all zeros. `spec` is a [`Boundary`](crate::Boundary) for all sides, an array
     /// of one an axis, an array of `[low, high]` pairs, or a [`FieldSpec`].
     pub fn field<T: Element>(&mut self, name: &str, spec: impl Into<FieldSpec<T, D>>) -> Field<T> {
-        let key = self
-            .model
-            .fields
-            .declare(name, FieldInfo::new(&spec.into(), self.model.shape));
+        let entry = FieldInfo::new(&spec.into(), self.model.shape);
+        let key = self.model_mut().fields.declare(name, entry);
         if let Ok(field) = self.model.fields.check(key) {
             // This takes no memory yet. Should even its size be refused, its first use says so.
             drop(self.engine.fitted(&self.model, Slot::current(field)));
@@ -43,7 +41,7 @@ impl<const D: usize> Sim<D> {
     /// Declares a scalar that steps read with [`Stage::param`].
     pub fn param<T: Element>(&mut self, name: &str, value: T) -> Param<T> {
         Param(
-            self.model.params.declare(name, Ok(value.into())),
+            self.model_mut().params.declare(name, Ok(value.into())),
             PhantomData,
         )
     }
@@ -51,7 +49,7 @@ impl<const D: usize> Sim<D> {
     /// Changes a parameter, with no recompiling. All ranks must give it the same value.
     pub fn set_param<T: Element>(&mut self, param: Param<T>, value: T) -> Result<()> {
         let param = self.model.params.check(param.0)?;
-        self.model.params[param] = value.into();
+        self.model_mut().params[param] = value.into();
         Ok(())
     }
 
@@ -63,7 +61,7 @@ impl<const D: usize> Sim<D> {
 
     /// Declares a number for [`Stage::sum`], [`Stage::min`] or [`Stage::max`] to compute.
     pub fn reduction(&mut self, name: &str) -> Reduction {
-        Reduction(self.model.reductions.declare(name, Ok(())))
+        Reduction(self.model_mut().reductions.declare(name, Ok(())))
     }
 
     /// Declares point sources for [`Stage::inject`].
@@ -82,23 +80,20 @@ impl<const D: usize> Sim<D> {
                 "there are {points} points, but the series has {columns} columns"
             )),
         };
-        Sources(self.model.sources.declare(name, entry))
+        Sources(self.model_mut().sources.declare(name, entry))
     }
 
     /// Declares receivers for [`Stage::record`], at positions like those of [`sources`](Self::sources).
     pub fn receivers(&mut self, name: &str, positions: &[[f64; D]]) -> Receivers {
-        Receivers(
-            self.model
-                .receivers
-                .declare(name, Ok(Points::new(positions, self.model.shape))),
-        )
+        let points = Points::new(positions, self.model.shape);
+        Receivers(self.model_mut().receivers.declare(name, Ok(points)))
     }
 
     /// Declares a step of one stage. `body` is called once, now, to describe it.
-    pub fn step(&mut self, name: &str, body: impl for<'k> FnOnce(&Stage<'k, '_, D>)) -> Step {
+    pub fn step(&mut self, name: &str, body: impl for<'k> FnOnce(&Stage<'k, D>)) -> Step {
         let stage = stage::build(&self.model, name, body);
         Step(
-            self.model
+            self.model_mut()
                 .steps
                 .declare(name, stage.map(|stage| vec![Arc::new(stage)])),
         )
@@ -117,6 +112,6 @@ impl<const D: usize> Sim<D> {
             Ok(stages) => Ok(stages.concat()),
             Err(error) => Err(error.to_string()),
         };
-        Step(self.model.steps.declare(name, entry))
+        Step(self.model_mut().steps.declare(name, entry))
     }
 }

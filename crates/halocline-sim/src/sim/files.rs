@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use halocline_codegen::{Element, Type, Value};
+use halocline_codegen::{Element, Type};
 use halocline_domain::World;
 use ndarray::{ArrayBase, Axis, Ix3, IxDyn, RawData};
 
@@ -133,12 +133,7 @@ impl<const D: usize> Sim<D> {
             field,
             &cells.with_range(axis, index as i64..index as i64 + 1),
         )?;
-        let drawn = slice.map(|slice| {
-            let values = slice
-                .index_axis(Axis(axis), 0)
-                .mapv(|value| Value::from(value).to_f64());
-            png::write(path, values.view())
-        });
+        let drawn = slice.map(|slice| png::write(path, slice.index_axis(Axis(axis), 0)));
         agree(
             self.world(),
             drawn.transpose().map(drop).map_err(Error::from),

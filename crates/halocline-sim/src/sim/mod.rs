@@ -11,6 +11,8 @@ mod options;
 mod padded;
 mod run;
 
+use std::rc::Rc;
+
 pub use arrays::{read_npy, write_npy, write_png};
 pub use checkpoint::{check_checkpoint_folder, checkpoint_shape};
 pub use files::{check_output, npy_shape};
@@ -40,7 +42,7 @@ const MOST_CELLS: usize = 1 << 46;
 /// Arrays are indexed as NumPy shows them, so the last axis is the contiguous one.
 #[derive(Debug)]
 pub struct Sim<const D: usize> {
-    model: Model,
+    model: Rc<Model>,
     /// The same on all ranks, and different for any other `Sim` on them.
     serial: i64,
     engine: Engine,
@@ -89,7 +91,7 @@ impl<const D: usize> Sim<D> {
             on_gpu: device == Device::Cuda,
         };
         Ok(Self {
-            model,
+            model: Rc::new(model),
             serial: least[3],
             engine: Engine::new(world, grid, machine, backend),
             dirty: [0; 4],
@@ -110,6 +112,10 @@ impl<const D: usize> Sim<D> {
     pub fn decomposition(&self) -> &Decomposition {
         self.engine.grid()
     }
+
+    fn model_mut(&mut self) -> &mut Model {
+        Rc::get_mut(&mut self.model).expect("only a stage shares it, while its body runs")
+    }
 }
 
 #[cfg_attr(not(feature = "cuda"), expect(unused_variables))]
@@ -125,9 +131,8 @@ fn backend(
         #[cfg(feature = "cuda")]
         Device::Cuda => Ok(Box::new(crate::cuda::Gpu::new(world, pool, flush)?)),
         #[cfg(not(feature = "cuda"))]
-        Device::Cuda => Err(Error::Setup(
-            "the device is `cuda`, but this build has only `cpu`; build with the feature `cuda`"
-                .to_owned(),
+        Device::Cuda => Err(Error::setup(
+            "the device is `cuda`, but this build has only `cpu`; build with the feature `cuda`",
         )),
     }
 }
@@ -139,12 +144,12 @@ fn split(shape: &[usize], options: &Options, ranks: usize) -> Result<Decompositi
     if shape.iter().any(|len| !(1..=LONGEST_AXIS).contains(len))
         || cells.is_none_or(|n| n > MOST_CELLS)
     {
-        return Err(Error::Setup(format!(
+        return Err(Error::setup(format!(
             "a grid of {} cells cannot be made: an axis has 1 to {LONGEST_AXIS} cells, and the grid at most 2^46",
             show(shape),
         )));
     }
-    let grid = match &options.split {
+    let grid = match &options.process_grid {
         Some(parts) => Decomposition::with_process_grid(shape, parts, ranks)?,
         None => Decomposition::new(shape, ranks)?,
     };

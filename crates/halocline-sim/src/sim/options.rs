@@ -18,7 +18,7 @@ pub enum Device {
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     device: Option<Device>,
-    pub(super) split: Option<Vec<usize>>,
+    pub(super) process_grid: Option<Vec<usize>>,
     pub(super) threads: Option<usize>,
     pub(super) flush_subnormals: bool,
 }
@@ -40,8 +40,8 @@ impl Options {
     /// The number of ranks along each axis, with 0 for those left to choose. By default all are
     /// chosen, for the least halo traffic.
     #[must_use]
-    pub fn split(mut self, parts: &[usize]) -> Self {
-        self.split = Some(parts.to_vec());
+    pub fn process_grid(mut self, ranks: &[usize]) -> Self {
+        self.process_grid = Some(ranks.to_vec());
         self
     }
 
@@ -70,7 +70,7 @@ impl Options {
         match name.to_str() {
             Some("" | "cpu") => Ok(Device::Cpu),
             Some("cuda") => Ok(Device::Cuda),
-            _ => Err(Error::Setup(format!(
+            _ => Err(Error::setup(format!(
                 "HALOCLINE_DEVICE is {name:?}, but it must be `cpu` or `cuda`"
             ))),
         }
@@ -78,6 +78,9 @@ impl Options {
 
     /// The settings on which ranks must agree.
     pub(super) fn shared(&self) -> String {
-        format!("split {:?}, flushing {}", self.split, self.flush_subnormals)
+        format!(
+            "process grid {:?}, flushing {}",
+            self.process_grid, self.flush_subnormals
+        )
     }
 }

@@ -111,7 +111,8 @@ mod tests {
         // Among these are blocks that lie wholly in the padding, and empty ones.
         for split in [[1, 1], [2, 2], [4, 1], [1, 3], [1, 7]] {
             launch_threads(split[0] * split[1], |world| {
-                let mut sim = Sim::with_options(world, [8, 6], &Options::new().split(&split))?;
+                let mut sim =
+                    Sim::with_options(world, [8, 6], &Options::new().process_grid(&split))?;
                 let v = sim.field::<i32>("v", Boundary::Mirror);
                 let w = sim.field::<i32>("w", FieldSpec::new(Boundary::Mirror).along(&[1]));
                 for origin in [[0, 0], [3, 1], [6, 3]] {

@@ -45,14 +45,17 @@ impl<const D: usize> Sim<D> {
     }
 
     /// Like [`run`](Self::run), and calls `hook` after every `every` steps and after the last, with
-    /// the number taken so far. Use it for output and progress. Collective.
-    pub fn run_with<E: From<crate::Error>>(
+    /// the number taken so far in this call. Use it for output and progress. Collective.
+    ///
+    /// The hook runs on every rank. An error from it ends the run, and [`Error::other`](crate::Error::other)
+    /// makes one. To stop on a condition, call [`run`](Self::run) in a loop instead.
+    pub fn run_with(
         &mut self,
         step: &Step,
         steps: usize,
         every: usize,
-        mut hook: impl FnMut(&mut Self, usize) -> Result<(), E>,
-    ) -> Result<(), E> {
+        mut hook: impl FnMut(&mut Self, usize) -> Result<()>,
+    ) -> Result<()> {
         let table = &self.model.steps;
         let checked = table.check(step.0).and_then(|step| match every {
             0 => Err(table.error(step, "a hook cannot run every 0 steps")),

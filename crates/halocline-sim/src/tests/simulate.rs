@@ -59,7 +59,7 @@ where
             program,
             &Options::new()
                 .device(device)
-                .split(&setting.split)
+                .process_grid(&setting.split)
                 .threads(setting.threads),
         )
     });

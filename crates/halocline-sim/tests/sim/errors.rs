@@ -157,7 +157,7 @@ fn bad_grids_are_refused() {
         Sim::new(world, [1 << 30; 3]).map(drop)
     });
     refused(&["4", "3"], |world, _, _| {
-        Sim::with_options(world, [8, 8], &Options::new().split(&[2, 2])).map(drop)
+        Sim::with_options(world, [8, 8], &Options::new().process_grid(&[2, 2])).map(drop)
     });
     refused(&["8x4", "9x4"], |world, _, _| {
         Sim::new(world, [8 + world.rank() / 2, 4]).map(drop)

@@ -75,7 +75,7 @@ fn the_neighbour_sees_a_cell_that_one_rank_changed() {
 /// An 8x8 field after one injection.
 fn injected(split: [usize; 2], points: &[[f64; 2]], amounts: &[f64]) -> Array2<f64> {
     on_ranks(split[0] * split[1], |world| {
-        let mut sim = Sim::with_options(world, [8, 8], &Options::new().split(&split))?;
+        let mut sim = Sim::with_options(world, [8, 8], &Options::new().process_grid(&split))?;
         let u = sim.field::<f64>("u", Boundary::Value(0.0));
         let series = Array2::from_shape_vec((1, points.len()), amounts.to_vec()).unwrap();
         let sources = sim.sources("shot", points, series);

@@ -10,7 +10,8 @@ fn d3q19_sends_5_of_19_components_across_a_face() {
     let cube = (0..27).map(|n| [n / 9 - 1, n / 3 % 3 - 1, n % 3 - 1]);
     let velocities: Vec<[isize; 3]> = cube.filter(|c| c.contains(&0)).collect();
     on_ranks(2, |world| {
-        let mut sim = Sim::with_options(world, [8, 6, 5], &Options::new().split(&[2, 1, 1]))?;
+        let mut sim =
+            Sim::with_options(world, [8, 6, 5], &Options::new().process_grid(&[2, 1, 1]))?;
         let f = sim.components::<f64>("f", velocities.len(), Boundary::Periodic);
         let stream = sim.step("stream", |s| {
             f.iter()
@@ -29,7 +30,7 @@ fn d3q19_sends_5_of_19_components_across_a_face() {
 #[test]
 fn only_the_side_and_depth_that_are_read_are_sent() {
     let sent = on_ranks(2, |world| {
-        let mut sim = Sim::with_options(world, [12, 5], &Options::new().split(&[2, 1]))?;
+        let mut sim = Sim::with_options(world, [12, 5], &Options::new().process_grid(&[2, 1]))?;
         let u = sim.field::<f32>("u", Boundary::Value(0.0));
         let upwind = sim.step("upwind", |s| {
             s.set(u, s.get(u).shift(0, -2) + s.get(u).shift(1, 3))
@@ -85,7 +86,7 @@ fn tiled(ranks: usize, boundary: Boundary<f64>, stages: usize) -> (u64, u64) {
         }
         assert!(sim.local(u)? == sim.local(v)?);
         assert!(counters.updates < 12 * stages as u64 * 1600 * 800 / ranks as u64 * 21 / 20);
-        Ok((counters.sweeps, counters.exchanges))
+        Ok((counters.passes, counters.exchanges))
     })[0]
 }
 

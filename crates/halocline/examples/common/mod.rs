@@ -51,7 +51,7 @@ impl Common {
                 world.size(),
             )));
         }
-        Ok(Options::new().split(split))
+        Ok(Options::new().process_grid(split))
     }
 
     /// Where the picture goes. A run with no arguments leaves one, to have something to show.

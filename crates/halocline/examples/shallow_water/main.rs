@@ -59,7 +59,7 @@ impl Water {
 }
 
 /// Sets `to` to `start` plus `share` of a time step at the rates of change that `at` has.
-fn advance(s: &Stage<'_, '_, 2>, basin: &Basin, [start, at, to]: [Water; 3], share: f64) {
+fn advance(s: &Stage<'_, 2>, basin: &Basin, [start, at, to]: [Water; 3], share: f64) {
     let (ground, eta) = (s.get(basin.ground), s.get(at.surface));
     let u = at.velocity.map(|component| s.get(component));
     let per_metre = 1.0 / s.param(basin.spacing);

@@ -63,7 +63,7 @@ impl<const D: usize> Sim<D> {
         });
         agree(&world, read)?;
         for (param, value) in matched.params {
-            self.model.params[param] = value;
+            self.model_mut().params[param] = value;
         }
         (self.engine.taken, self.engine.results) = (matched.taken, matched.results);
         self.engine.replace_traces(&self.model, &traces);

@@ -15,7 +15,7 @@ fn fifty_steps_on_three_ranks_and_fifty_on_others_equal_a_hundred_on_one() {
     // Seven ranks leave one with no cells.
     for split in [[2, 1], [1, 1], [2, 2], [1, 7], [7, 1]] {
         let resumed = on(split[0] * split[1], |world| {
-            let wave = Wave::with_options(world, 1, &Options::new().split(&split))?;
+            let wave = Wave::with_options(world, 1, &Options::new().process_grid(&split))?;
             wave.load(folder.path())?.run(50)?.state()
         });
         assert_eq!(resumed, straight, "{split:?}");

@@ -107,6 +107,6 @@ fn a_long_run_equals_its_single_steps() {
     assert!(found == expected);
     assert_eq!(at_once.updates, singly.updates);
     // One launch for each run, and two stages each for three steps that are left over or reduce.
-    assert_eq!([singly.sweeps, at_once.sweeps], [134, 2 + 6]);
+    assert_eq!([singly.passes, at_once.passes], [134, 2 + 6]);
     assert!(at_once.launches * 8 < singly.launches, "{at_once:?}");
 }

@@ -20,7 +20,7 @@ fn moved<const D: usize>(sim: &Sim<D>, before: Counters) -> [u64; 2] {
 fn only_halo_bytes_move_and_the_interior_overlaps_them() {
     for ranks in [1, 2] {
         on_ranks(ranks, |world| {
-            let mut sim = Sim::with_options(world, [16, 40], &options().split(&[ranks, 1]))?;
+            let mut sim = Sim::with_options(world, [16, 40], &options().process_grid(&[ranks, 1]))?;
             let u = sim.field::<f64>("u", [Boundary::Periodic, Boundary::Mirror]);
             sim.fill(u, rough)?;
             let step = sim.step("heat", |s| {
@@ -99,7 +99,7 @@ fn slow_kernels_leave_no_stale_or_torn_halo() {
     }
 
     let found = on_ranks(2, |world| {
-        let mut sim = Sim::with_options(world, [rows, width], &options().split(&[2, 1]))?;
+        let mut sim = Sim::with_options(world, [rows, width], &options().process_grid(&[2, 1]))?;
         let u = sim.field::<f64>("u", Boundary::Periodic);
         sim.fill(u, rough)?;
         fn slow(x: halocline_codegen::Expr<'_, f64>) -> halocline_codegen::Expr<'_, f64> {
