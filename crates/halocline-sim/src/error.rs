@@ -59,6 +59,9 @@ pub enum Error {
     /// The ranks could not be started or split, they disagree, or another rank failed.
     #[error(transparent)]
     Domain(#[from] halocline_domain::Error),
+    /// A function of `halocline-codegen` refused its input. A bad step is [`Invalid`](Self::Invalid).
+    #[error(transparent)]
+    Codegen(#[from] halocline_codegen::Error),
     /// A kernel could not be compiled or loaded.
     #[error(transparent)]
     Jit(#[from] halocline_jit::Error),
@@ -86,12 +89,6 @@ impl Error {
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         Self::other(error)
-    }
-}
-
-impl From<halocline_codegen::Error> for Error {
-    fn from(error: halocline_codegen::Error) -> Self {
-        Self::Jit(error.into())
     }
 }
 
