@@ -7,7 +7,7 @@ use std::error::Error;
 use std::time::Instant;
 
 use halocline_domain::ndarray::{ArrayD, Dimension, IxDyn};
-use halocline_domain::{Decomposition, ExchangePlan, Halo, Layout, Reduce, Stencil, World, launch};
+use halocline_domain::{Decomposition, ExchangePlan, Halo, Layout, Reduce, World, launch};
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -23,7 +23,7 @@ fn time(world: &World, count: usize, exchange: &mut impl FnMut() -> Result<()>) 
     Ok(world.all_reduce_one(start.elapsed().as_secs_f64(), Reduce::Max)? / count as f64)
 }
 
-fn run(world: &World, dims: usize, size: usize, width: usize, stencil: Stencil) -> Result<()> {
+fn run(world: &World, dims: usize, size: usize, width: usize, corners: bool) -> Result<()> {
     let (mut shape, mut parts) = (vec![size; dims], vec![1; dims]);
     (shape[0], parts[0]) = (size * world.size(), world.size());
     let grid = Decomposition::with_process_grid(&shape, &parts, world.size())?
@@ -32,7 +32,7 @@ fn run(world: &World, dims: usize, size: usize, width: usize, stencil: Stencil) 
     let block = layout.block(&grid, world.rank())?;
 
     // An entry's wrapped global index, if it is outside the block along at most `reach` axes.
-    let held = block.with_halo();
+    let held = block.owned_and_halo();
     let oracle = |local: &IxDyn, reach: usize| {
         let outside = local
             .slice()
@@ -51,7 +51,7 @@ fn run(world: &World, dims: usize, size: usize, width: usize, stencil: Stencil) 
     let mut u: ArrayD<f64> = block.zeros()?;
     u.indexed_iter_mut()
         .for_each(|(local, entry)| *entry = oracle(&local, 0));
-    let mut plan = ExchangePlan::new(world, &grid, &[Halo::of(&layout, &u).stencil(stencil)])?;
+    let mut plan = ExchangePlan::new(world, &grid, &[Halo::of(&layout, &u).corners(corners)])?;
 
     let mut exchange = || Ok(plan.exchange(&mut u)?);
     time(world, 3, &mut exchange)?;
@@ -61,7 +61,7 @@ fn run(world: &World, dims: usize, size: usize, width: usize, stencil: Stencil) 
         .collect::<Result<Vec<_>>>()?;
     times.sort_by(f64::total_cmp);
 
-    let reach = if stencil == Stencil::Star { 1 } else { dims };
+    let reach = if corners { dims } else { 1 };
     if u.indexed_iter()
         .any(|(local, &entry)| entry != oracle(&local, reach))
     {
@@ -86,11 +86,11 @@ fn main() -> Result<()> {
                 .filter(|&number: &usize| number > 0)
                 .ok_or(USAGE)
         };
-        let stencil = match stencil.as_str() {
-            "star" => Stencil::Star,
-            "box" => Stencil::Box,
+        let corners = match stencil.as_str() {
+            "star" => false,
+            "box" => true,
             _ => return Err(USAGE.into()),
         };
-        run(world, number(dims)?, number(size)?, number(width)?, stencil)
+        run(world, number(dims)?, number(size)?, number(width)?, corners)
     })
 }

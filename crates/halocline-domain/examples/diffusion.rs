@@ -7,7 +7,7 @@
 use std::f64::consts::{PI, TAU};
 
 use halocline_domain::{
-    Decomposition, Domain, Error, Halo, Layout, Reduce, Stencil, Wall, Walls, World, launch,
+    Decomposition, Domain, Error, Halo, Layout, Reduce, Wall, Walls, World, launch,
 };
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Zip, s};
 
@@ -45,7 +45,7 @@ fn simulate(world: &World) -> Result<(), Error> {
     }
 
     let (mut u, mut next) = (start.clone(), start.clone());
-    let mut plan = domain.plan(&[Halo::of(&layout, &u).stencil(Stencil::Star)])?;
+    let mut plan = domain.plan(&[Halo::of(&layout, &u).corners(false)])?;
     let walls = Walls::all(&block, Wall::odd_mirror())?;
     let (rows, columns) = u.dim();
     let rim = [
@@ -57,7 +57,7 @@ fn simulate(world: &World) -> Result<(), Error> {
     for _ in 0..STEPS {
         // While the halos travel, update the cells that read none of them.
         let mut pending = plan.start(&mut u)?;
-        diffuse(pending.owned().view(), block.view_mut(&mut next)?);
+        diffuse(pending.view_mut().view(), block.view_mut(&mut next)?);
         pending.finish()?;
 
         walls.apply(&mut u)?;

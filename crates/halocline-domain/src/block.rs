@@ -64,7 +64,7 @@ impl Line {
     }
 
     /// The owned entries and, on the first and the last block, the outer ghosts, in global indices.
-    pub(crate) fn with_outer_ghosts(&self) -> Range<isize> {
+    pub(crate) fn owned_and_outer_ghosts(&self) -> Range<isize> {
         let low = if self.coord == 0 { self.halo[0] } else { 0 };
         let high = if self.coord + 1 == self.cuts.parts {
             self.halo[1]
@@ -115,7 +115,7 @@ impl Block {
     }
 
     /// The owned entries and the halo, in global indices, which are not wrapped.
-    pub fn with_halo(&self) -> Vec<Range<isize>> {
+    pub fn owned_and_halo(&self) -> Vec<Range<isize>> {
         self.lines
             .iter()
             .zip(&self.shape)
@@ -125,8 +125,11 @@ impl Block {
 
     /// The owned entries and the *outer ghosts*, those beyond the ends of the whole array, which
     /// belong to the first and the last block along each axis. In global indices.
-    pub fn with_outer_ghosts(&self) -> Vec<Range<isize>> {
-        self.lines.iter().map(Line::with_outer_ghosts).collect()
+    pub fn owned_and_outer_ghosts(&self) -> Vec<Range<isize>> {
+        self.lines
+            .iter()
+            .map(Line::owned_and_outer_ghosts)
+            .collect()
     }
 
     /// The owned entries, in local indices.
@@ -218,11 +221,8 @@ pub(crate) fn zeros<T: Zeroable, D: Dimension>(name: &str, shape: &[usize]) -> R
     values
         .inspect(|values| ask_for_huge_pages(values))
         .and_then(|values| Array::from_shape_vec(dim, values).ok())
-        .ok_or_else(|| {
-            Error::array(
-                name,
-                format!("there is no memory for {} entries", by(shape)),
-            )
+        .ok_or_else(|| Error::OutOfMemory {
+            what: format!("the {} entries of array `{name}`", by(shape)),
         })
 }
 

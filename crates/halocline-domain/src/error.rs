@@ -1,14 +1,19 @@
 //! The crate's one error type.
 
+use std::fmt;
+
 /// A result whose error is this crate's by default.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Everything that can go wrong in this crate.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+///
+/// `Debug` prints the message, so a `main` that returns this error reads well.
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A `HALOCLINE_*` variable holds a value that means nothing.
     #[error("{variable}={value:?} is not valid: expected {expected}")]
+    #[non_exhaustive]
     Environment {
         /// The variable's name.
         variable: &'static str,
@@ -25,6 +30,7 @@ pub enum Error {
     Decomposition(String),
     /// An array does not fit its layout, or the layout does not fit the grid.
     #[error("array `{name}`: {problem}")]
+    #[non_exhaustive]
     Array {
         /// The array's name.
         name: String,
@@ -34,8 +40,16 @@ pub enum Error {
     /// A call got a bad argument, or came at the wrong time.
     #[error("{0}")]
     Usage(String),
+    /// Memory could not be had.
+    #[error("there is no memory for {what}")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// What it was for, with its size.
+        what: String,
+    },
     /// The ranks passed different arguments to a collective call.
     #[error("ranks disagree about {what}: rank 0 has {first}, but rank {rank} has {other}")]
+    #[non_exhaustive]
     Disagreement {
         /// The subject.
         what: String,
@@ -48,6 +62,7 @@ pub enum Error {
     },
     /// A rank failed, and [`World::agree`](crate::World::agree) told the others.
     #[error("{}{message}", rank.map_or(String::new(), |rank| format!("rank {rank}: ")))]
+    #[non_exhaustive]
     Agreed {
         /// The lowest rank that failed, or `None` if all failed with this message.
         rank: Option<usize>,
@@ -56,6 +71,7 @@ pub enum Error {
     },
     /// A rank panicked.
     #[error("rank {rank} panicked: {message}")]
+    #[non_exhaustive]
     Panicked {
         /// The rank.
         rank: usize,
@@ -64,6 +80,7 @@ pub enum Error {
     },
     /// This thread rank was waiting for others when one of them ended.
     #[error("rank {rank} ended while others waited for {what}")]
+    #[non_exhaustive]
     PeerEnded {
         /// The rank that failed or returned early.
         rank: usize,
@@ -72,12 +89,19 @@ pub enum Error {
     },
     /// A rank waited longer than the watchdog allows.
     #[error("watchdog: waited more than {limit:?} for {what}")]
+    #[non_exhaustive]
     Stalled {
         /// The watchdog's limit.
         limit: std::time::Duration,
         /// What the rank was waiting for, and from whom.
         what: String,
     },
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 impl Error {

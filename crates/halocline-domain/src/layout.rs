@@ -20,13 +20,13 @@ enum Along {
 /// One axis of an array: where it lies on the grid, and the halo allocated on each side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[must_use]
-pub struct Dim {
+pub struct ArrayAxis {
     along: Along,
     halo: [usize; 2],
     periodic: Option<bool>,
 }
 
-impl Dim {
+impl ArrayAxis {
     const fn new(along: Along) -> Self {
         Self {
             along,
@@ -69,7 +69,7 @@ impl Dim {
     }
 }
 
-impl fmt::Display for Dim {
+impl fmt::Display for ArrayAxis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.along {
             Along::Cells(axis) => write!(f, "cells of axis {axis}")?,
@@ -94,10 +94,10 @@ impl fmt::Display for Dim {
 /// them; *local* indices count from the first ghost entry.
 ///
 /// ```
-/// use halocline_domain::{Decomposition, Dim, Layout};
+/// use halocline_domain::{Decomposition, ArrayAxis, Layout};
 ///
 /// let grid = Decomposition::with_process_grid(&[8, 6], &[2, 1], 2)?;
-/// let flux = Layout::new("flux", [Dim::faces(0).halo(1), Dim::cells(1), Dim::whole(3)]);
+/// let flux = Layout::new("flux", [ArrayAxis::faces(0).halo(1), ArrayAxis::cells(1), ArrayAxis::whole(3)]);
 /// let block = flux.block(&grid, 1)?;
 /// assert_eq!(block.global_shape(), [9, 6, 3]);
 /// assert_eq!(block.owned(), [4..9, 0..6, 0..3]);
@@ -107,15 +107,15 @@ impl fmt::Display for Dim {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     name: String,
-    dims: Vec<Dim>,
+    axes: Vec<ArrayAxis>,
 }
 
 impl Layout {
     /// An array with these axes. The name appears in errors.
-    pub fn new(name: impl Into<String>, dims: impl IntoIterator<Item = Dim>) -> Self {
+    pub fn new(name: impl Into<String>, axes: impl IntoIterator<Item = ArrayAxis>) -> Self {
         Self {
             name: name.into(),
-            dims: dims.into_iter().collect(),
+            axes: axes.into_iter().collect(),
         }
     }
 
@@ -123,7 +123,7 @@ impl Layout {
     pub fn cells(name: impl Into<String>, grid: &Decomposition, halo: usize) -> Self {
         Self::new(
             name,
-            (0..grid.ndim()).map(|axis| Dim::cells(axis).halo(halo)),
+            (0..grid.ndim()).map(|axis| ArrayAxis::cells(axis).halo(halo)),
         )
     }
 
@@ -133,8 +133,8 @@ impl Layout {
     }
 
     /// The array's axes.
-    pub fn dims(&self) -> &[Dim] {
-        &self.dims
+    pub fn axes(&self) -> &[ArrayAxis] {
+        &self.axes
     }
 
     /// The part of the array that `rank` holds.
@@ -152,14 +152,14 @@ impl Layout {
         }
         let coords = grid.coords(rank);
         let mut lines: Vec<Line> = Vec::new();
-        for (index, dim) in self.dims.iter().enumerate() {
+        for (index, described) in self.axes.iter().enumerate() {
             let fail = |problem: String| {
                 Err(Error::array(
                     &self.name,
                     format!("its axis {index} {problem}"),
                 ))
             };
-            let (axis, cuts) = match dim.along {
+            let (axis, cuts) = match described.along {
                 Along::Whole(len) => (None, Cuts::even(len, 1)),
                 Along::Cells(axis) | Along::Faces(axis) if axis < grid.ndim() => {
                     (Some(axis), grid.cuts(axis).clone())
@@ -177,13 +177,13 @@ impl Layout {
             {
                 return fail(format!("lies on the same grid axis as its axis {other}"));
             }
-            if cuts.len.max(dim.halo[0]).max(dim.halo[1]) > MAX_LEN {
+            if cuts.len.max(described.halo[0]).max(described.halo[1]) > MAX_LEN {
                 return fail(format!("has a length or a halo above {MAX_LEN}"));
             }
-            let periodic = dim
+            let periodic = described
                 .periodic
                 .unwrap_or(axis.is_some_and(|axis| grid.periodic()[axis]));
-            if periodic && dim.halo[0].max(dim.halo[1]) / MAX_WRAPS > cuts.len.max(1) {
+            if periodic && described.halo[0].max(described.halo[1]) / MAX_WRAPS > cuts.len.max(1) {
                 return fail(format!(
                     "has a halo that wraps round it more than {MAX_WRAPS} times"
                 ));
@@ -191,9 +191,9 @@ impl Layout {
             lines.push(Line {
                 axis,
                 cuts,
-                faces: matches!(dim.along, Along::Faces(_)),
+                faces: matches!(described.along, Along::Faces(_)),
                 periodic,
-                halo: dim.halo,
+                halo: described.halo,
                 coord: axis.map_or(0, |axis| coords[axis]),
                 rank_stride: axis.map_or(0, |axis| grid.rank_stride(axis)),
             });
@@ -218,7 +218,7 @@ impl Layout {
 
 impl fmt::Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let dims: Vec<String> = self.dims.iter().map(Dim::to_string).collect();
-        write!(f, "`{}` ({})", self.name, dims.join(", "))
+        let axes: Vec<String> = self.axes.iter().map(ArrayAxis::to_string).collect();
+        write!(f, "`{}` ({})", self.name, axes.join(", "))
     }
 }

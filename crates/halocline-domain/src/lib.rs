@@ -58,11 +58,11 @@ pub use self::block::Block;
 pub use self::decomposition::Decomposition;
 pub use self::domain::{Domain, Ghosts};
 pub use self::error::{Error, Result};
-pub use self::exchange::{ExchangePlan, Halo, LocalCopy, Pending, Schedule, Stencil, Transfer};
+pub use self::exchange::{ExchangePlan, Halo, LocalCopy, Pending, Schedule, Transfer};
 #[cfg(feature = "mpi")]
 pub use self::launch::launch_on;
 pub use self::launch::{Launcher, launch, launch_threads};
-pub use self::layout::{Dim, Layout};
+pub use self::layout::{ArrayAxis, Layout};
 pub use self::sum::{ExactSum, Float};
 pub use self::walls::{Wall, Walls};
 pub use self::world::{Reduce, Reducible, World};

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 /// One loop: its trip count, and the bytes by which it moves on each side.
 #[derive(Clone, Copy)]
-pub struct Step {
+pub(super) struct Step {
     pub count: usize,
     pub to: isize,
     pub from: isize,
@@ -26,7 +26,7 @@ const AHEAD: usize = 32;
 
 /// The first element of a box to write, and of the box to read.
 #[derive(Clone, Copy)]
-pub struct Corners {
+pub(super) struct Corners {
     pub to: *mut u8,
     pub from: *const u8,
 }
@@ -43,10 +43,10 @@ impl Corners {
 }
 
 /// The loops over a box, outermost first.
-pub struct Nest(SmallVec<[Step; 8]>);
+pub(super) struct Nest(SmallVec<[Step; 8]>);
 
 /// Adds one box into another: [`Nest::add`] for some type.
-pub type Add = unsafe fn(&Nest, Corners);
+pub(super) type Add = unsafe fn(&Nest, Corners);
 
 impl Nest {
     /// Orders `steps` so that the one with the least `stride` is innermost, and fuses those that

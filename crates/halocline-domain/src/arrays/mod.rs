@@ -14,7 +14,7 @@ use crate::domain::Collector;
 use crate::{Block, Result};
 
 /// Reaches the arrays of a list one at a time, with no allocation.
-pub trait List<K> {
+pub(crate) trait List<K> {
     /// The array after `skip` others. If there are too few, `skip` goes down by their number.
     fn nth(&mut self, skip: &mut usize) -> Option<Raw<'_, K>>;
 }
@@ -24,6 +24,9 @@ pub trait List<K> {
 /// It is implemented for `&mut` to an array or a view, for tuples of up to eight `Arrays`, whose
 /// element types and dimensions may differ, and for slices, `Vec`s and fixed arrays of them:
 /// `&mut u`, `(&mut u, &mut mask)`, `&mut populations`. Nested lists count in reading order.
+///
+/// This trait is sealed.
+#[expect(private_bounds, reason = "seals the trait")]
 pub trait Arrays: List<Copying> {
     /// The same list, of mutable views.
     type Views<'a>
@@ -33,19 +36,35 @@ pub trait Arrays: List<Copying> {
     /// The same list, of arrays that own their elements.
     type Gathered;
 
+    // Other crates cannot call these, since they cannot make the arguments.
     #[doc(hidden)]
-    fn owned(&mut self, blocks: &mut slice::Iter<Block>) -> Self::Views<'_>;
+    fn owned_views(&mut self, blocks: &mut Blocks) -> Self::Views<'_>;
 
     #[doc(hidden)]
-    fn gather(&self, collector: &mut Collector) -> Result<Option<Self::Gathered>>;
+    fn gather_each(&self, collector: &mut Collector) -> Result<Option<Self::Gathered>>;
 
     #[doc(hidden)]
-    fn scatter(&mut self, whole: Option<&Self::Gathered>, collector: &mut Collector) -> Result<()>;
+    fn scatter_each(
+        &mut self,
+        whole: Option<&Self::Gathered>,
+        collector: &mut Collector,
+    ) -> Result<()>;
 }
 
-/// [`Arrays`] whose elements have `+=`.
+/// [`Arrays`] whose elements have `+=`. This trait is sealed.
+#[expect(private_bounds, reason = "seals the trait")]
 pub trait Addable: Arrays + List<Adding> {}
 impl<A: Arrays + List<Adding> + ?Sized> Addable for A {}
+
+/// The blocks of the arrays of a list, in order.
+#[derive(Debug)]
+pub struct Blocks<'a>(slice::Iter<'a, Block>);
+
+impl<'a> Blocks<'a> {
+    pub(crate) fn new(blocks: &'a [Block]) -> Self {
+        Self(blocks.iter())
+    }
+}
 
 /// The number of arrays in `list`.
 pub(crate) fn count<K>(list: &mut impl List<K>) -> usize {
@@ -76,18 +95,23 @@ impl<T: Pod, D: Dimension> Arrays for ArrayRef<T, D> {
         Self: 'a;
     type Gathered = Array<T, D>;
 
-    fn owned(&mut self, blocks: &mut slice::Iter<Block>) -> Self::Views<'_> {
+    fn owned_views(&mut self, blocks: &mut Blocks) -> Self::Views<'_> {
         blocks
+            .0
             .next()
             .and_then(|block| block.view_mut(self).ok())
             .expect("the list was checked")
     }
 
-    fn gather(&self, collector: &mut Collector) -> Result<Option<Array<T, D>>> {
+    fn gather_each(&self, collector: &mut Collector) -> Result<Option<Array<T, D>>> {
         collector.gather(self)
     }
 
-    fn scatter(&mut self, whole: Option<&Array<T, D>>, collector: &mut Collector) -> Result<()> {
+    fn scatter_each(
+        &mut self,
+        whole: Option<&Array<T, D>>,
+        collector: &mut Collector,
+    ) -> Result<()> {
         collector.scatter(whole.map(|whole| &**whole), self)
     }
 }
@@ -105,16 +129,16 @@ macro_rules! forward {
             type Views<'a> = <$to as Arrays>::Views<'a> where Self: 'a;
             type Gathered = <$to as Arrays>::Gathered;
 
-            fn owned(&mut self, blocks: &mut slice::Iter<Block>) -> Self::Views<'_> {
-                <$to>::owned(self, blocks)
+            fn owned_views(&mut self, blocks: &mut Blocks) -> Self::Views<'_> {
+                <$to>::owned_views(self, blocks)
             }
 
-            fn gather(&self, collector: &mut Collector) -> Result<Option<Self::Gathered>> {
-                <$to>::gather(self, collector)
+            fn gather_each(&self, collector: &mut Collector) -> Result<Option<Self::Gathered>> {
+                <$to>::gather_each(self, collector)
             }
 
-            fn scatter(&mut self, whole: Option<&Self::Gathered>, collector: &mut Collector) -> Result<()> {
-                <$to>::scatter(self, whole, collector)
+            fn scatter_each(&mut self, whole: Option<&Self::Gathered>, collector: &mut Collector) -> Result<()> {
+                <$to>::scatter_each(self, whole, collector)
             }
         }
     };
@@ -137,22 +161,28 @@ impl<A: Arrays> Arrays for [A] {
         Self: 'a;
     type Gathered = Vec<A::Gathered>;
 
-    fn owned(&mut self, blocks: &mut slice::Iter<Block>) -> Self::Views<'_> {
-        self.iter_mut().map(|item| item.owned(blocks)).collect()
+    fn owned_views(&mut self, blocks: &mut Blocks) -> Self::Views<'_> {
+        self.iter_mut()
+            .map(|item| item.owned_views(blocks))
+            .collect()
     }
 
-    fn gather(&self, collector: &mut Collector) -> Result<Option<Self::Gathered>> {
+    fn gather_each(&self, collector: &mut Collector) -> Result<Option<Self::Gathered>> {
         let items = self
             .iter()
-            .map(|item| item.gather(collector))
+            .map(|item| item.gather_each(collector))
             .collect::<Result<Vec<_>>>()?;
         Ok(items.into_iter().collect())
     }
 
-    fn scatter(&mut self, whole: Option<&Self::Gathered>, collector: &mut Collector) -> Result<()> {
+    fn scatter_each(
+        &mut self,
+        whole: Option<&Self::Gathered>,
+        collector: &mut Collector,
+    ) -> Result<()> {
         let mut items = self.iter_mut().enumerate();
         items.try_for_each(|(index, item)| {
-            item.scatter(whole.and_then(|whole| whole.get(index)), collector)
+            item.scatter_each(whole.and_then(|whole| whole.get(index)), collector)
         })
     }
 }
@@ -169,17 +199,17 @@ macro_rules! tuple {
             type Views<'a> = ($($item::Views<'a>,)*) where Self: 'a;
             type Gathered = ($($item::Gathered,)*);
 
-            fn owned(&mut self, blocks: &mut slice::Iter<Block>) -> Self::Views<'_> {
-                ($(self.$index.owned(blocks),)*)
+            fn owned_views(&mut self, blocks: &mut Blocks) -> Self::Views<'_> {
+                ($(self.$index.owned_views(blocks),)*)
             }
 
-            fn gather(&self, collector: &mut Collector) -> Result<Option<Self::Gathered>> {
-                let items = ($(self.$index.gather(collector)?,)*);
+            fn gather_each(&self, collector: &mut Collector) -> Result<Option<Self::Gathered>> {
+                let items = ($(self.$index.gather_each(collector)?,)*);
                 Ok(Some(items).and_then(|items| Some(($(items.$index?,)*))))
             }
 
-            fn scatter(&mut self, whole: Option<&Self::Gathered>, collector: &mut Collector) -> Result<()> {
-                $(self.$index.scatter(whole.map(|whole| &whole.$index), collector)?;)*
+            fn scatter_each(&mut self, whole: Option<&Self::Gathered>, collector: &mut Collector) -> Result<()> {
+                $(self.$index.scatter_each(whole.map(|whole| &whole.$index), collector)?;)*
                 Ok(())
             }
         }

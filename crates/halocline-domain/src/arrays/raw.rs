@@ -12,7 +12,7 @@ type Region = [Range<usize>];
 
 /// A unique borrow of an array of `Pod` elements. `K` is what it knows of their arithmetic.
 #[derive(Debug)]
-pub struct Raw<'a, K> {
+pub(crate) struct Raw<'a, K> {
     start: *mut u8,
     shape: &'a [usize],
     strides: &'a [isize],
@@ -22,13 +22,13 @@ pub struct Raw<'a, K> {
 }
 
 /// What can be done with elements of type `T`.
-pub trait Arithmetic<T>: Copy {
+pub(crate) trait Arithmetic<T>: Copy {
     const OF: Self;
 }
 
 /// They can only be copied.
 #[derive(Clone, Copy, Debug)]
-pub struct Copying;
+pub(crate) struct Copying;
 
 impl<T> Arithmetic<T> for Copying {
     const OF: Self = Self;
@@ -36,7 +36,7 @@ impl<T> Arithmetic<T> for Copying {
 
 /// They can be added as well.
 #[derive(Clone, Copy, Debug)]
-pub struct Adding(Add);
+pub(crate) struct Adding(Add);
 
 impl<T: Pod + AddAssign> Arithmetic<T> for Adding {
     const OF: Self = Self(Nest::add::<T>);

@@ -25,7 +25,7 @@ const MAX_RANKS: usize = i32::MAX as usize;
 ///
 /// let grid = Decomposition::new(&[10, 8], 3)?.with_periodic(&[true, false])?;
 /// assert_eq!(grid.process_grid(), [3, 1]);
-/// assert_eq!(grid.block(1), [4..7, 0..8]);
+/// assert_eq!(grid.owned(1), [4..7, 0..8]);
 /// assert_eq!(grid.owner(&[9, 0]), Some(2));
 /// assert_eq!(grid.neighbour(2, &[1, 0]), Some(0));
 /// # Ok::<_, halocline_domain::Error>(())
@@ -131,7 +131,7 @@ impl Decomposition {
     }
 
     /// Says which axes wrap round. By default none does. An array can differ: see
-    /// [`Dim::periodic`](crate::Dim::periodic).
+    /// [`ArrayAxis::periodic`](crate::ArrayAxis::periodic).
     pub fn with_periodic(mut self, periodic: &[bool]) -> Result<Self> {
         if periodic.len() != self.ndim() {
             let (given, axes) = (periodic.len(), self.ndim());
@@ -231,7 +231,7 @@ impl Decomposition {
     }
 
     /// The cells that `rank` owns, in global indices.
-    pub fn block(&self, rank: usize) -> Vec<Range<usize>> {
+    pub fn owned(&self, rank: usize) -> Vec<Range<usize>> {
         self.cuts
             .iter()
             .zip(self.coords(rank))

@@ -73,7 +73,7 @@ fn given(block: &Block, ghosts: Ghosts) -> Vec<Stretch> {
             line.owned().start as isize..line.owned().end as isize,
             0,
         ),
-        Ghosts::Outer => Stretch::new(line, ghosts, line.with_outer_ghosts(), 0),
+        Ghosts::Outer => Stretch::new(line, ghosts, line.owned_and_outer_ghosts(), 0),
     };
     block.lines().iter().map(stretch).collect()
 }
@@ -81,7 +81,7 @@ fn given(block: &Block, ghosts: Ghosts) -> Vec<Stretch> {
 /// The boxes that a block takes from a scatter.
 fn taken(block: &Block, ghosts: Ghosts) -> Vec<Vec<Stretch>> {
     let mut boxes = vec![Vec::new()];
-    for (line, held) in block.lines().iter().zip(block.with_halo()) {
+    for (line, held) in block.lines().iter().zip(block.owned_and_halo()) {
         let len = line.len() as isize;
         let period = |period: isize| {
             Stretch::new(
@@ -272,10 +272,10 @@ impl Domain {
             root,
             ghosts,
         };
-        let mut whole = arrays.gather(&mut collector())?;
+        let mut whole = arrays.gather_each(&mut collector())?;
         let value = self.world.agree(whole.as_mut().map(serial).transpose())?;
         arrays
-            .scatter(whole.as_ref(), &mut collector())
+            .scatter_each(whole.as_ref(), &mut collector())
             .map(|()| value)
     }
 }

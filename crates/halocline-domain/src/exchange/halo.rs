@@ -6,16 +6,6 @@ use ndarray::{ArrayRef, Dimension};
 
 use crate::{Block, Error, Layout, Result};
 
-/// Which ghost entries a stencil reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Stencil {
-    /// Those beyond the owned entries along one axis only.
-    Star,
-    /// Edges and corners as well.
-    Box,
-}
-
 /// One array's part in an exchange. By default that is its whole halo, corners included.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[must_use]
@@ -23,7 +13,7 @@ pub struct Halo {
     pub(super) layout: Layout,
     pub(super) element_size: usize,
     widths: Option<Vec<[usize; 2]>>,
-    pub(super) stencil: Stencil,
+    pub(super) corners: bool,
     /// The shape of this rank's array, if the plan is to check it.
     pub(super) shape: Option<Vec<usize>>,
 }
@@ -48,7 +38,7 @@ impl Halo {
             layout: layout.clone(),
             element_size: bytes,
             widths: None,
-            stencil: Stencil::Box,
+            corners: true,
             shape: None,
         }
     }
@@ -60,9 +50,10 @@ impl Halo {
         self
     }
 
-    /// Fills the ghost entries that this stencil reads.
-    pub fn stencil(mut self, stencil: Stencil) -> Self {
-        self.stencil = stencil;
+    /// Whether to fill edges and corners, which a box stencil reads. A star stencil reads only the
+    /// ghost entries that lie beyond the owned ones along one axis, and needs fewer messages.
+    pub fn corners(mut self, corners: bool) -> Self {
+        self.corners = corners;
         self
     }
 
@@ -95,10 +86,7 @@ impl Halo {
 /// One line with all that the ranks must agree on.
 impl fmt::Display for Halo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let stencil = match self.stencil {
-            Stencil::Star => "star",
-            Stencil::Box => "box",
-        };
+        let stencil = if self.corners { "box" } else { "star" };
         write!(
             f,
             "{}, {} bytes an element, {stencil}",

@@ -8,7 +8,7 @@ mod schedule;
 
 use std::fmt::{self, Write};
 
-pub use self::halo::{Halo, Stencil};
+pub use self::halo::Halo;
 pub use self::on_arrays::Pending;
 use self::on_arrays::Wraps;
 use self::route::{Direction, Route};

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::route::Direction;
 use super::{ExchangePlan, LocalCopy, Phase};
-use crate::arrays::{self, Adding, Copying};
+use crate::arrays::{self, Adding, Blocks, Copying};
 use crate::{Addable, Arrays, Error, Result};
 
 /// A schedule's local copies, by index, grouped into passes over memory.
@@ -57,7 +57,7 @@ impl ExchangePlan {
     /// # use halocline_domain::{ExchangePlan, Result};
     /// # fn step(plan: &mut ExchangePlan, u: &mut ndarray::Array1<f64>) -> Result<f64> {
     /// let mut pending = plan.start(&mut *u)?;
-    /// let interior = pending.owned().sum();
+    /// let interior = pending.view_mut().sum();
     /// pending.finish()?;
     /// let ghost = u[0];
     /// # Ok(interior + ghost) }
@@ -159,8 +159,9 @@ pub struct Pending<'a, A> {
 
 impl<A: Arrays> Pending<'_, A> {
     /// The owned entries of each array. Writing to them does not change what the halos will hold.
-    pub fn owned(&mut self) -> A::Views<'_> {
-        self.arrays.owned(&mut self.plan.schedule.blocks().iter())
+    pub fn view_mut(&mut self) -> A::Views<'_> {
+        self.arrays
+            .owned_views(&mut Blocks::new(self.plan.schedule.blocks()))
     }
 
     /// Waits for the neighbours, and fills the halos.

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use super::Halo;
 use super::runs::{self, Run};
-use super::{Halo, Stencil};
 use crate::decomposition::MAX_LEN;
 use crate::{Block, Decomposition, Error, Result};
 
@@ -150,7 +150,7 @@ impl Schedule {
                 .collect();
             for_each_box(
                 &wanted,
-                halo.stencil,
+                halo.corners,
                 &mut Vec::new(),
                 &mut |runs| match peer(runs) {
                     peer if peer == rank => copies.push(LocalCopy {
@@ -164,7 +164,7 @@ impl Schedule {
             let offered: Vec<_> = lines()
                 .map(|(line, widths)| runs::offered(line, widths))
                 .collect();
-            for_each_box(&offered, halo.stencil, &mut Vec::new(), &mut |runs| {
+            for_each_box(&offered, halo.corners, &mut Vec::new(), &mut |runs| {
                 if peer(runs) != rank {
                     sends.push(transfer(peer(runs), source(runs)));
                 }
@@ -205,15 +205,15 @@ impl Schedule {
     }
 
     /// How many bytes of elements this rank sends in one exchange.
-    pub fn bytes(&self) -> usize {
+    pub fn bytes_sent(&self) -> usize {
         self.sends().iter().map(Transfer::bytes).sum()
     }
 }
 
-/// Visits each choice of one run an axis that lands in the part of the halo that `stencil` reads.
+/// Visits each choice of one run an axis that lands in the halo, with or without its `corners`.
 fn for_each_box<'a>(
     axes: &'a [Vec<Run>],
-    stencil: Stencil,
+    corners: bool,
     chosen: &mut Vec<&'a Run>,
     visit: &mut dyn FnMut(&[&Run]),
 ) {
@@ -223,12 +223,9 @@ fn for_each_box<'a>(
             visit(chosen)
         };
     };
-    for run in runs
-        .iter()
-        .filter(|run| !(run.ghost && in_halo && stencil == Stencil::Star))
-    {
+    for run in runs.iter().filter(|run| corners || !(run.ghost && in_halo)) {
         chosen.push(run);
-        for_each_box(axes, stencil, chosen, visit);
+        for_each_box(axes, corners, chosen, visit);
         chosen.pop();
     }
 }

@@ -8,25 +8,23 @@ pub(super) enum Parts {
     Special(usize),
 }
 
-mod sealed {
-    pub trait Format: Copy + bytemuck::Pod + Into<f64> {
-        /// Bits of the mantissa, the hidden one included.
-        const PRECISION: u32;
-        const EXPONENT_BITS: u32;
-        /// The exponent of the least subnormal.
-        const LEAST: i32;
-        /// The unsigned integer of the same width.
-        type Bits: Copy + Ord + Into<u64>;
-        /// The bits without the sign, and one less than that, where zero wraps round to the top.
-        fn magnitudes(self) -> [Self::Bits; 2];
-        fn bits(self) -> u64;
-        fn with_bits(bits: u64) -> Self;
-    }
+pub(super) trait Format: Copy + bytemuck::Pod + Into<f64> {
+    /// Bits of the mantissa, the hidden one included.
+    const PRECISION: u32;
+    const EXPONENT_BITS: u32;
+    /// The exponent of the least subnormal.
+    const LEAST: i32;
+    /// The unsigned integer of the same width.
+    type Bits: Copy + Ord + Into<u64>;
+    /// The bits without the sign, and one less than that, where zero wraps round to the top.
+    fn magnitudes(self) -> [Self::Bits; 2];
+    fn bits(self) -> u64;
+    fn with_bits(bits: u64) -> Self;
 }
-pub(super) use sealed::Format;
 
-/// `f32` or `f64`.
-pub trait Float: Format {}
+/// `f32` or `f64`. This trait is sealed.
+#[expect(private_bounds, reason = "seals the trait")]
+pub trait Float: bytemuck::Pod + Into<f64> + Format {}
 impl Float for f32 {}
 impl Float for f64 {}
 

@@ -10,11 +10,13 @@ use crate::Result;
 use crate::sum::{ExactSum, Float, Lanes};
 use crate::transport::Combine;
 
-/// A type that ranks can reduce: `bool`, `f32`, `f64`, and the integers of up to 64 bits.
-pub trait Reducible: Element {}
-impl<T: Element> Reducible for T {}
+/// A type that ranks can reduce: `bool`, `f32`, `f64`, and the integers of up to 64 bits. This
+/// trait is sealed.
+#[expect(private_bounds, reason = "seals the trait")]
+pub trait Reducible: Copy + Element {}
+impl Reducible for bool {}
 
-pub trait Element: Copy {
+pub(crate) trait Element: Copy {
     fn supports(how: Reduce) -> bool;
 
     /// The reduction of no values.
@@ -93,6 +95,8 @@ fn mask(unsigned: bool, how: Reduce) -> i64 {
 
 macro_rules! integers {
     ($($int:ty),*) => {$(
+        impl Reducible for $int {}
+
         impl Element for $int {
             fn supports(_: Reduce) -> bool {
                 true
@@ -139,6 +143,8 @@ impl Element for bool {
 
 macro_rules! floats {
     ($($float:ty, $signed:ty);*) => {$(
+        impl Reducible for $float {}
+
         impl Element for $float {
             fn supports(how: Reduce) -> bool {
                 !matches!(how, Reduce::And | Reduce::Or)

@@ -1,7 +1,7 @@
 //! The collectives of a world, on any number of ranks.
 
 use halocline_domain::{
-    Decomposition, Dim, Domain, Error, ExactSum, Ghosts, Halo, Layout, Reduce, Result, World,
+    ArrayAxis, Decomposition, Domain, Error, ExactSum, Ghosts, Halo, Layout, Reduce, Result, World,
 };
 use ndarray::{Array1, Array2, Axis};
 
@@ -192,7 +192,7 @@ pub fn a_closure_runs_on_the_root(world: &World) -> Result<()> {
     )?;
     let layouts = [
         &Layout::cells("u", domain.decomposition(), 1),
-        &Layout::new("n", [Dim::cells(0), Dim::whole(2)]),
+        &Layout::new("n", [ArrayAxis::cells(0), ArrayAxis::whole(2)]),
     ];
     let (block, root) = (domain.block(layouts[0])?, world.size() - 1);
     let mut u: Array1<f64> = block.zeros()?;
@@ -204,7 +204,7 @@ pub fn a_closure_runs_on_the_root(world: &World) -> Result<()> {
         Ok::<_, Error>(u[8])
     })?;
     assert_eq!(total, (world.rank() == root).then_some(9.0));
-    let expected: Array1<f64> = block.with_halo()[0]
+    let expected: Array1<f64> = block.owned_and_halo()[0]
         .clone()
         .map(|at| 1.0 + at.rem_euclid(9) as f64)
         .collect();
@@ -289,7 +289,7 @@ pub fn bad_arrays_fail_alike_on_all(world: &World) -> Result<()> {
 pub fn sums_and_dot_products_are_rounded_once(world: &World) -> Result<()> {
     let domain = Domain::new(world, Decomposition::new(&[100], world.size())?)?;
     let layout = Layout::cells("u", domain.decomposition(), 0);
-    let cells = || domain.decomposition().block(world.rank()).remove(0);
+    let cells = || domain.decomposition().owned(world.rank()).remove(0);
     let u: Array1<f64> = cells()
         .map(|at| [1e100, -1e100].get(at % 98).copied().unwrap_or(0.25))
         .collect();

@@ -1,7 +1,8 @@
 //! Small inputs that have broken other halo exchanges. Each needs one number of ranks.
 
 use halocline_domain::{
-    Decomposition, Dim, Domain, ExchangePlan, Halo, Layout, Reduce, Result, Wall, Walls, World,
+    ArrayAxis, Decomposition, Domain, ExchangePlan, Halo, Layout, Reduce, Result, Wall, Walls,
+    World,
 };
 use ndarray::{Array, Array1, Array2, ShapeBuilder, array, s};
 
@@ -90,7 +91,7 @@ pub fn corners_at_walls_are_filled(world: &World) -> Result<()> {
 
 pub fn the_last_face_gets_its_halo(world: &World) -> Result<()> {
     let domain = Domain::new(world, Decomposition::new(&[2, 2], world.size())?)?;
-    let layout = Layout::new("u", [Dim::faces(0), Dim::cells(1).halo(1)]);
+    let layout = Layout::new("u", [ArrayAxis::faces(0), ArrayAxis::cells(1).halo(1)]);
     let block = domain.block(&layout)?;
     assert_eq!(block.global_shape(), [3, 2]);
     let mut u: Array2<f64> = block.zeros()?;
@@ -221,7 +222,7 @@ pub fn many_arrays_share_a_message_and_nothing_is_allocated(world: &World) -> Re
     halos.push(Halo::new::<u8>(&layout));
     let mut plan = ExchangePlan::new(world, &grid, &halos)?;
     assert_eq!(
-        (plan.schedule().messages(), plan.schedule().bytes()),
+        (plan.schedule().messages(), plan.schedule().bytes_sent()),
         (1, 2 * 5 * (19 * 4 + 1))
     );
     let (result, bytes) = super::allocations::during(|| plan.exchange((&mut fields, &mut mask)));
@@ -237,7 +238,7 @@ pub fn many_arrays_share_a_message_and_nothing_is_allocated(world: &World) -> Re
 /// Halos flow one way only, so the sender has nothing of its own to wait for.
 pub fn a_fast_sender_does_not_overtake(world: &World) -> Result<()> {
     let grid = Decomposition::new(&[2], 2)?;
-    let layout = Layout::new("u", [Dim::cells(0).halo_sides(1, 0)]);
+    let layout = Layout::new("u", [ArrayAxis::cells(0).halo_sides(1, 0)]);
     let mut plan = ExchangePlan::new(world, &grid, &[Halo::new::<u32>(&layout)])?;
     for round in 1..20 {
         if world.rank() == 1 && round % 5 == 1 {

@@ -1,7 +1,7 @@
 //! The halo oracle. An owned entry holds 1 + its global linear index and ghosts start as NaN. What
 //! each entry should hold later is worked out here, one entry at a time, without the crate's help.
 
-use halocline_domain::{Decomposition, Dim, Halo, Layout, Stencil};
+use halocline_domain::{ArrayAxis, Decomposition, Halo, Layout};
 use ndarray::{ArrayD, Dimension};
 
 /// A grid, as the lengths of its blocks.
@@ -104,9 +104,9 @@ impl Spec {
             "u",
             self.axes.iter().map(|axis| {
                 let dim = match axis.on {
-                    On::Cells(on) => Dim::cells(on),
-                    On::Faces(on) => Dim::faces(on),
-                    On::Whole(len) => Dim::whole(len),
+                    On::Cells(on) => ArrayAxis::cells(on),
+                    On::Faces(on) => ArrayAxis::faces(on),
+                    On::Whole(len) => ArrayAxis::whole(len),
                 };
                 let dim = dim.halo_sides(axis.halo[0], axis.halo[1]);
                 axis.periodic.map_or(dim, |periodic| dim.periodic(periodic))
@@ -115,14 +115,9 @@ impl Spec {
     }
 
     pub fn halo<T: bytemuck::Pod>(&self) -> Halo {
-        let stencil = if self.star {
-            Stencil::Star
-        } else {
-            Stencil::Box
-        };
         Halo::new::<T>(&self.layout())
             .widths(self.axes.iter().map(|axis| axis.widths))
-            .stencil(stencil)
+            .corners(!self.star)
     }
 
     pub fn spans(&self, grid: &Grid, rank: usize) -> Vec<Span> {

@@ -94,7 +94,7 @@ pub fn exchange(world: &World, grid: &Grid, [a, b]: &[Spec; 2]) -> Result<()> {
                 .iter()
                 .map(|span| (span.end - span.start) as usize)
                 .product();
-            let (_, v) = pending.owned();
+            let (_, v) = pending.view_mut();
             assert!(v.len() == owned && v.iter().all(|value| value.is_finite()));
             pending.finish()?;
         }

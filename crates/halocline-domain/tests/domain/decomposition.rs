@@ -1,6 +1,6 @@
 //! Decompositions and schedules, which need no ranks.
 
-use halocline_domain::{Decomposition, Dim, Halo, Layout, Schedule, Stencil};
+use halocline_domain::{ArrayAxis, Decomposition, Halo, Layout, Schedule};
 use ndarray::Dimension;
 use proptest::prelude::*;
 
@@ -65,23 +65,23 @@ fn bad_splits_are_refused_with_their_numbers() {
 #[test]
 fn bad_layouts_are_refused_by_name() {
     let grid = Decomposition::new(&[8, 8], 2).unwrap();
-    let error = |dims: &[Dim]| {
+    let error = |dims: &[ArrayAxis]| {
         Layout::new("v", dims.to_vec())
             .block(&grid, 0)
             .unwrap_err()
             .to_string()
     };
     assert_eq!(
-        error(&[Dim::cells(2)]),
+        error(&[ArrayAxis::cells(2)]),
         "array `v`: its axis 0 lies on grid axis 2, but the grid has 2 axes"
     );
     assert_eq!(
-        error(&[Dim::cells(1), Dim::faces(1)]),
+        error(&[ArrayAxis::cells(1), ArrayAxis::faces(1)]),
         "array `v`: its axis 1 lies on the same grid axis as its axis 0"
     );
-    assert!(error(&[Dim::cells(0).halo(usize::MAX)]).contains("a halo above"));
-    assert!(error(&[Dim::whole(1 << 40); 2]).contains("too large"));
-    let huge = Layout::new("v", [Dim::whole(1 << 57)])
+    assert!(error(&[ArrayAxis::cells(0).halo(usize::MAX)]).contains("a halo above"));
+    assert!(error(&[ArrayAxis::whole(1 << 40); 2]).contains("too large"));
+    let huge = Layout::new("v", [ArrayAxis::whole(1 << 57)])
         .block(&grid, 0)
         .unwrap();
     assert!(
@@ -97,7 +97,7 @@ fn bad_layouts_are_refused_by_name() {
             .contains("its type has 2")
     );
     // Without a limit this would list a box for each of the billion periods.
-    let wrapped = Layout::new("v", [Dim::cells(1).periodic(true).halo(1 << 33)]);
+    let wrapped = Layout::new("v", [ArrayAxis::cells(1).periodic(true).halo(1 << 33)]);
     assert!(
         Schedule::new(&grid, 0, &[Halo::new::<u8>(&wrapped)])
             .unwrap_err()
@@ -130,14 +130,14 @@ fn neighbours_wrap_or_stop_at_walls() {
         (vec![0..3, 2..4], vec![1..4, 1..3])
     );
     assert_eq!(
-        (block.with_halo(), block.with_outer_ghosts()),
+        (block.owned_and_halo(), block.owned_and_outer_ghosts()),
         (vec![-1..4, 1..5], vec![-1..3, 2..4])
     );
 }
 
 #[test]
 fn planning_for_100_000_ranks_costs_no_more_than_for_27() {
-    let plan = |parts: [usize; 3], stencil| {
+    let plan = |parts: [usize; 3], corners| {
         allocations::during(|| {
             let ranks = parts.iter().product();
             let grid =
@@ -147,28 +147,26 @@ fn planning_for_100_000_ranks_costs_no_more_than_for_27() {
             Schedule::new(
                 &grid,
                 ranks / 2,
-                &[Halo::new::<f64>(&Layout::cells("u", &grid, 2)).stencil(stencil)],
+                &[Halo::new::<f64>(&Layout::cells("u", &grid, 2)).corners(corners)],
             )
             .unwrap()
         })
     };
-    let ((small, small_bytes), (large, large_bytes)) = (
-        plan([3, 3, 3], Stencil::Box),
-        plan([50, 50, 40], Stencil::Box),
-    );
+    let ((small, small_bytes), (large, large_bytes)) =
+        (plan([3, 3, 3], true), plan([50, 50, 40], true));
     assert_eq!(
-        (large.messages(), large.bytes()),
+        (large.messages(), large.bytes_sent()),
         (26, 8 * (36 * 36 * 36 - 32 * 32 * 32))
     );
     assert_eq!(
-        (small.messages(), small.bytes()),
-        (large.messages(), large.bytes())
+        (small.messages(), small.bytes_sent()),
+        (large.messages(), large.bytes_sent())
     );
     assert!(
         large_bytes < small_bytes + 4096,
         "{large_bytes} bytes against {small_bytes}"
     );
-    assert_eq!(plan([50, 50, 40], Stencil::Star).0.messages(), 6);
+    assert_eq!(plan([50, 50, 40], false).0.messages(), 6);
 
     // Anything that visited each of two billion ranks would not finish.
     let line = Decomposition::new(&[1 << 40], i32::MAX as usize).unwrap();
@@ -195,7 +193,7 @@ proptest! {
         let mut owned = vec![0; split.ranks()];
         for cell in ndarray::indices(split.shape()) {
             let owner = split.owner(cell.slice()).unwrap();
-            prop_assert!(split.block(owner).iter().zip(cell.slice()).all(|(range, at)| range.contains(at)));
+            prop_assert!(split.owned(owner).iter().zip(cell.slice()).all(|(range, at)| range.contains(at)));
             owned[owner] += 1;
         }
         for (rank, owned) in owned.into_iter().enumerate() {

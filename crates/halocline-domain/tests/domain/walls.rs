@@ -1,7 +1,7 @@
 //! Walls, against written-out lines and against the same array on one rank.
 
 use halocline_domain::{
-    Decomposition, Dim, Domain, Error, Ghosts, Halo, Layout, Wall, Walls, launch_threads,
+    ArrayAxis, Decomposition, Domain, Error, Ghosts, Halo, Layout, Wall, Walls, launch_threads,
 };
 use ndarray::{Array1, Array2, ArrayD, array};
 use proptest::prelude::*;
@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use crate::common::oracle::{Grid, On, Spec, assert_same};
 use crate::common::random;
 
-fn line(dim: Dim, cells: usize, owned: &[i32], walls: [Wall<i32>; 2]) -> Vec<i32> {
+fn line(dim: ArrayAxis, cells: usize, owned: &[i32], walls: [Wall<i32>; 2]) -> Vec<i32> {
     let block = Layout::new("u", [dim])
         .block(&Decomposition::new(&[cells], 1).unwrap(), 0)
         .unwrap();
@@ -27,7 +27,7 @@ fn mirrors_reflect_again_on_a_short_axis() {
     let (even, odd, cells) = (
         Wall::mirror(),
         Wall::odd_mirror(),
-        Dim::cells(0).halo_sides(5, 1),
+        ArrayAxis::cells(0).halo_sides(5, 1),
     );
     assert_eq!(
         line(cells, 2, &[1, 2], [even, even]),
@@ -55,7 +55,7 @@ fn mirrors_reflect_again_on_a_short_axis() {
 fn faces_mirror_about_the_wall_face() {
     let walls = [Wall::mirror(), Wall::odd_mirror()];
     assert_eq!(
-        line(Dim::faces(0).halo(2), 3, &[1, 2, 3, 4], walls),
+        line(ArrayAxis::faces(0).halo(2), 3, &[1, 2, 3, 4], walls),
         [3, 2, 1, 2, 3, 4, -3, -2]
     );
 }
@@ -77,7 +77,7 @@ fn the_later_axis_decides_a_corner() {
 fn an_image_that_a_rank_lacks_is_an_error_on_every_rank() {
     let grid = Decomposition::from_lengths(&[[1, 5]]).unwrap();
     for rank in 0..2 {
-        let block = Layout::new("u", [Dim::cells(0).halo_sides(2, 0)])
+        let block = Layout::new("u", [ArrayAxis::cells(0).halo_sides(2, 0)])
             .block(&grid, rank)
             .unwrap();
         let error = Walls::<f64>::all(&block, Wall::mirror())

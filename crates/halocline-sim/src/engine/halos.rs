@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::time::Instant;
 
-use halocline_domain::{Decomposition, Dim, ExchangePlan, Halo, Layout, Stencil, World};
+use halocline_domain::{ArrayAxis, Decomposition, ExchangePlan, Halo, Layout, World};
 
 use super::Engine;
 use crate::Result;
@@ -96,9 +96,9 @@ impl Wanted {
         let field = &model.fields[self.field];
         let dims = (0..3).filter(|&axis| field.axes[axis]).map(|axis| {
             let on = if field.overhangs(axis) {
-                Dim::faces
+                ArrayAxis::faces
             } else {
-                Dim::cells
+                ArrayAxis::cells
             };
             let (low, high) = (
                 self.ghosts.low[axis] as usize,
@@ -108,13 +108,8 @@ impl Wanted {
                 .halo_sides(low, high)
                 .periodic(self.periodic[axis])
         });
-        let stencil = if self.ghosts.corners {
-            Stencil::Box
-        } else {
-            Stencil::Star
-        };
         let layout = Layout::new(model.fields.name(self.field), dims);
-        Halo::with_element_size(&layout, field.ty.size()).stencil(stencil)
+        Halo::with_element_size(&layout, field.ty.size()).corners(self.ghosts.corners)
     }
 
     /// The global cells of a box in the exchange's local indices.
@@ -193,7 +188,7 @@ impl Engine {
         }
         self.counters.exchanges += 1;
         self.counters.messages += plan.schedule().messages() as u64;
-        self.counters.bytes_sent += plan.schedule().bytes() as u64;
+        self.counters.bytes_sent += plan.schedule().bytes_sent() as u64;
         if !self.backend.queues_work() {
             self.send(model, &refresh)?;
         }

@@ -25,7 +25,7 @@ impl Block {
         let each = |filler: usize, value: &dyn Fn(usize) -> usize| -> Index {
             from_fn(|axis| (axis + grid.ndim()).checked_sub(3).map_or(filler, value) as i64)
         };
-        let ranges = grid.block(rank);
+        let ranges = grid.owned(rank);
         Self {
             shape: each(1, &|axis| grid.shape()[axis]),
             own: Cells {

@@ -134,7 +134,7 @@ impl<const D: usize> Sim<D> {
             show(self.shape()),
             show(engine.grid().process_grid()),
             engine.world.rank(),
-            engine.grid().block(engine.world.rank()),
+            engine.grid().owned(engine.world.rank()),
             engine.backend.describe(),
             plan::explain(&self.model, &engine.block, &plan),
         ))
