@@ -1,12 +1,16 @@
 //! The crate's error type.
 
+use std::fmt;
+
 use mpi::Rank;
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong. A collective call returns the same error on every rank.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+///
+/// `Debug` prints the message, so a `main` that returns this error reads well.
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// An MPI call failed.
@@ -42,7 +46,7 @@ pub enum Error {
          same order, but rank 0 came to {first} and rank {rank} to {other}"
     )]
     #[non_exhaustive]
-    Mismatch {
+    Disagreement {
         /// The call of rank 0.
         first: String,
         /// The lowest rank whose call differs.
@@ -52,18 +56,26 @@ pub enum Error {
     },
 
     /// A collective call failed on at least one rank.
-    #[error("on rank {rank}: {cause}")]
+    #[error("on rank {rank}: {message}")]
     #[non_exhaustive]
     OnRank {
         /// The lowest rank that failed.
         rank: Rank,
         /// Why it failed.
-        cause: String,
+        message: String,
     },
 
     /// An argument is outside what the call accepts.
     #[error("{0}")]
-    InvalidArgument(String),
+    Usage(String),
+
+    /// Memory could not be had.
+    #[error("there is no memory for {what}")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// What it was for, with its size.
+        what: String,
+    },
 
     /// Shared memory was asked for and cannot be had.
     #[error("no shared memory: {0}")]
@@ -133,4 +145,10 @@ pub enum Error {
         /// The most permits that the semaphore may hold.
         bound: u32,
     },
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }

@@ -52,7 +52,7 @@ pub use error::{Error, Result};
 /// The version of rsmpi that this crate's signatures use.
 pub use mpi;
 pub use number::{Integer, Number, Op};
-pub use scope::{Backend, Scope, ScopeBuilder, ScopedComm, scope};
+pub use scope::{Backend, Scope, ScopeBuilder, scope};
 pub use sync::{
     Condvar, Counter, CounterBuilder, Draws, Guard, Mutex, MutexGuard, Permit, RecursiveMutex,
     RecursiveMutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard, Semaphore, Sequential, Turn,

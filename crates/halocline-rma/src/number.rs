@@ -1,18 +1,22 @@
 //! The element types that MPI can update atomically, and the updates.
 
 use std::fmt::Debug;
+use std::ops::Add;
 use std::sync::atomic;
 
 use bytemuck::Pod;
-use mpi::datatype::{Equivalence, SystemDatatype};
+use mpi::datatype::Equivalence;
+use mpi::ffi::MPI_Datatype;
+use mpi::raw::AsRaw;
 
 /// A primitive integer of up to 64 bits, `f32` or `f64`. This trait is sealed.
-pub trait Number: Pod + PartialOrd + Debug + sealed::Sealed {}
+#[expect(private_bounds, reason = "seals the trait")]
+pub trait Number: Pod + PartialOrd + Add<Output = Self> + Debug + Send + Sync + Primitive {}
 
 /// A primitive integer of up to 64 bits. This trait is sealed.
 pub trait Integer: Number {
     /// The atomic type of the same size and sign.
-    type Atomic: Sync;
+    type Atomic: Debug + Send + Sync + 'static;
 }
 
 /// How an atomic update combines the target's value with the operand.
@@ -37,47 +41,40 @@ pub enum Op {
     BitXor,
 }
 
-pub(crate) mod sealed {
-    use std::ops::Add;
+/// A number of any type, without loss.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Wide {
+    Integer(i128),
+    Float(f64),
+}
 
-    use super::{Equivalence, SystemDatatype};
-
-    /// A number of any type, without loss.
-    #[derive(Clone, Copy, Debug)]
-    pub enum Wide {
-        Integer(i128),
-        Float(f64),
-    }
-
-    impl Wide {
-        #[inline]
-        pub fn as_integer(self) -> i128 {
-            match self {
-                Self::Integer(value) => value,
-                Self::Float(value) => value as i128,
-            }
-        }
-
-        #[inline]
-        pub fn as_float(self) -> f64 {
-            match self {
-                Self::Integer(value) => value as f64,
-                Self::Float(value) => value,
-            }
+impl Wide {
+    #[inline]
+    pub(crate) fn as_integer(self) -> i128 {
+        match self {
+            Self::Integer(value) => value,
+            Self::Float(value) => value as i128,
         }
     }
 
-    pub trait Sealed: Equivalence<Out = SystemDatatype> + Add<Output = Self> + Sized {
-        const NAME: &'static str;
-        const IS_FLOAT: bool;
-        const ONE: Self;
-        fn widen(self) -> Wide;
-        /// Rounds a float. Gives `None` for an integer out of range, or the other kind of number.
-        fn narrow(wide: Wide) -> Option<Self>;
+    #[inline]
+    pub(crate) fn as_float(self) -> f64 {
+        match self {
+            Self::Integer(value) => value as f64,
+            Self::Float(value) => value,
+        }
     }
 }
 
-use sealed::Wide;
+pub(crate) trait Primitive: Sized {
+    const NAME: &'static str;
+    const IS_FLOAT: bool;
+    const ONE: Self;
+    fn datatype() -> MPI_Datatype;
+    fn widen(self) -> Wide;
+    /// Rounds a float. Gives `None` for an integer out of range, or the other kind of number.
+    fn narrow(wide: Wide) -> Option<Self>;
+}
 
 macro_rules! integers {
     ($($int:ident $atomic:ident),*) => {$(
@@ -87,10 +84,15 @@ macro_rules! integers {
             type Atomic = atomic::$atomic;
         }
 
-        impl sealed::Sealed for $int {
+        impl Primitive for $int {
             const NAME: &'static str = stringify!($int);
             const IS_FLOAT: bool = false;
             const ONE: Self = 1;
+
+            #[inline]
+            fn datatype() -> MPI_Datatype {
+                Self::equivalent_datatype().as_raw()
+            }
 
             #[inline]
             fn widen(self) -> Wide {
@@ -112,10 +114,15 @@ macro_rules! floats {
     ($($float:ident),*) => {$(
         impl Number for $float {}
 
-        impl sealed::Sealed for $float {
+        impl Primitive for $float {
             const NAME: &'static str = stringify!($float);
             const IS_FLOAT: bool = true;
             const ONE: Self = 1.0;
+
+            #[inline]
+            fn datatype() -> MPI_Datatype {
+                Self::equivalent_datatype().as_raw()
+            }
 
             #[inline]
             fn widen(self) -> Wide {

@@ -16,7 +16,7 @@ pub(crate) fn same_call(comm: &RawComm, call: &str) -> Result<()> {
     }
     let first = comm.text_of(0, call)?;
     let rank = comm.lowest_rank(call != first)?.unwrap_or(0);
-    Err(Error::Mismatch {
+    Err(Error::Disagreement {
         first,
         rank,
         other: comm.text_of(rank, call)?,
@@ -34,6 +34,6 @@ pub(crate) fn same_outcome<T>(comm: &RawComm, ours: Result<T>) -> Result<T> {
         .unwrap_or_default();
     Err(Error::OnRank {
         rank,
-        cause: comm.text_of(rank, &cause)?,
+        message: comm.text_of(rank, &cause)?,
     })
 }

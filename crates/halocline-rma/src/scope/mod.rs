@@ -1,8 +1,7 @@
-//! The scope, which owns windows and communicators so that no `Drop` has to be collective.
+//! The scope, which owns windows so that no `Drop` has to be collective.
 
 mod agree;
 mod builder;
-mod comm;
 mod resource;
 mod state;
 
@@ -13,7 +12,6 @@ use mpi::Rank;
 use mpi::topology::Communicator;
 
 pub use builder::{Backend, ScopeBuilder};
-pub use comm::ScopedComm;
 pub(crate) use resource::Handle;
 pub(crate) use state::State;
 
@@ -35,7 +33,7 @@ pub fn scope<T>(
 /// The owner of the windows, locks and counters on one communicator.
 ///
 /// Making an object is collective: all ranks of the scope make the same objects in the same order,
-/// and get [`Error::Mismatch`] if they do not. Dropping one is local. An object that all ranks have
+/// and get [`Error::Disagreement`] if they do not. Dropping one is local. An object that all ranks have
 /// dropped is freed by the scope's next collective call, and an object's `free` does so at once.
 ///
 /// [`scope`](scope()) lends a scope to a closure. To keep one in a struct, use [`open`](Self::open),
@@ -118,31 +116,15 @@ impl Scope {
         Ok(())
     }
 
-    /// Makes a communicator of all the scope's ranks, for the caller's own messages. Collective.
-    pub fn duplicate(&self) -> Result<ScopedComm> {
-        self.state.begin("a duplicate of the communicator")?;
-        ScopedComm::new(&self.state, self.state.comm.duplicate())
-    }
-
-    /// Makes a communicator of the ranks that pass the same `color`, in their order in the scope.
-    /// Collective.
-    pub fn split(&self, color: Rank) -> Result<ScopedComm> {
-        self.state.begin("a split of the communicator")?;
-        self.state.agree(match color {
-            0.. => Ok(()),
-            _ => Err(Error::InvalidArgument(format!(
-                "the color {color} is negative"
-            ))),
-        })?;
-        ScopedComm::new(&self.state, self.state.comm.split(color))
-    }
-
     /// Frees all that the scope owns, oldest first. Collective.
     ///
-    /// Objects that are still around answer [`Error::Freed`] afterwards. Shared windows and
-    /// communicators lend references, so they must be dropped first: otherwise they stay valid
-    /// until MPI is finalized, and all ranks get [`Error::StillInUse`]. A guard that is still
+    /// Objects that are still around answer [`Error::Freed`] afterwards. A guard that is still
     /// alive, or was leaked, ends the job.
+    ///
+    /// # Errors
+    ///
+    /// Shared windows lend references, so they must be dropped first: otherwise they stay valid
+    /// until MPI is finalized, and all ranks get [`Error::StillInUse`].
     pub fn close(self) -> Result<()> {
         let closed = self.state.close();
         if let Err(Error::StillInUse(_)) = closed {

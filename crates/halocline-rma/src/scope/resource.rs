@@ -1,32 +1,15 @@
-//! A window or communicator that a scope owns, and the user's handle to it.
+//! A window that a scope owns, and the user's handle to it.
 
 use std::cell::Cell;
 use std::rc::Rc;
 
 use super::State;
-use crate::sys::{RawComm, RawWindow};
+use crate::sys::RawWindow;
 use crate::{Error, Result, abort};
-
-/// An MPI object that its ranks free together.
-pub(crate) trait Object: std::fmt::Debug + 'static {
-    fn free(&self) -> Result<()>;
-}
-
-impl Object for RawWindow {
-    fn free(&self) -> Result<()> {
-        RawWindow::free(self)
-    }
-}
-
-impl Object for RawComm {
-    fn free(&self) -> Result<()> {
-        RawComm::free(self)
-    }
-}
 
 /// What the scope knows of an object.
 #[derive(Debug)]
-pub(super) struct Resource<O: ?Sized> {
+pub(super) struct Resource {
     /// The user's word for it.
     pub(super) name: &'static str,
     /// Its number in the scope, the same on all ranks.
@@ -37,10 +20,10 @@ pub(super) struct Resource<O: ?Sized> {
     pub(super) is_freed: Cell<bool>,
     /// The guards that this rank has taken on it and not given back.
     pub(super) guards: Cell<usize>,
-    pub(super) object: O,
+    pub(super) window: RawWindow,
 }
 
-impl<O: Object + ?Sized> Resource<O> {
+impl Resource {
     /// Other ranks may be waiting for what the guard holds, so no collective call could succeed.
     pub(super) fn abort_if_held(&self, when: &str) {
         if self.guards.get() > 0 {
@@ -54,27 +37,27 @@ impl<O: Object + ?Sized> Resource<O> {
     /// Collective.
     pub(super) fn free(&self) -> Result<()> {
         self.is_freed.set(true);
-        self.object.free()
+        self.window.free()
     }
 }
 
 /// The one handle to an object on this rank. Dropping it is local: it lets the scope free the object
 /// at a later collective call.
 #[derive(Debug)]
-pub(crate) struct Handle<O: Object> {
+pub(crate) struct Handle {
     pub(super) scope: Rc<State>,
-    pub(super) resource: Rc<Resource<O>>,
+    pub(super) resource: Rc<Resource>,
 }
 
-impl<O: Object> Handle<O> {
+impl Handle {
     #[inline]
     pub(crate) fn scope(&self) -> &State {
         &self.scope
     }
 
     #[inline]
-    pub(crate) fn object(&self) -> &O {
-        &self.resource.object
+    pub(crate) fn window(&self) -> &RawWindow {
+        &self.resource.window
     }
 
     /// While a guard is counted, or if the handle lends, the object cannot be freed.
@@ -125,7 +108,7 @@ impl<O: Object> Handle<O> {
     }
 }
 
-impl<O: Object> Drop for Handle<O> {
+impl Drop for Handle {
     fn drop(&mut self) {
         self.resource.abort_if_held("when it was dropped");
         self.resource.is_dropped.set(true);

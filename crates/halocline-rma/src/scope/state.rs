@@ -8,7 +8,7 @@ use mpi::Rank;
 use mpi::topology::{Communicator, SimpleCommunicator};
 
 use super::agree::{same_call, same_outcome};
-use super::resource::{Handle, Object, Resource};
+use super::resource::{Handle, Resource};
 use super::{Backend, ScopeBuilder};
 use crate::sys::{self, Flavor, Hints, RawComm, RawWindow};
 use crate::{Error, Result, abort};
@@ -36,7 +36,7 @@ pub(crate) struct State {
     /// Why MPI gives no shared windows, if it gives none.
     no_shared_windows: Option<String>,
     /// In order of creation, which is the same on all ranks.
-    resources: RefCell<Vec<Rc<Resource<dyn Object>>>>,
+    resources: RefCell<Vec<Rc<Resource>>>,
     created: Cell<u64>,
     serial: usize,
 }
@@ -63,7 +63,7 @@ impl State {
             return Err(error);
         }
         let whole_node = comm.split_by_node()?;
-        let node = whole_node.split(settings.node_group.into())?;
+        let node = whole_node.split(settings.node_group)?;
         let is_one_machine = whole_node.size() == comm.size();
         whole_node.free()?;
         let node_ranks = node.gather(comm.rank().into())?;
@@ -134,7 +134,7 @@ impl State {
     }
 
     /// Collective. Frees, oldest first, each object that no rank needs.
-    fn free_unless(&self, is_needed: impl Fn(&Resource<dyn Object>) -> bool) -> Result<()> {
+    fn free_unless(&self, is_needed: impl Fn(&Resource) -> bool) -> Result<()> {
         let mut resources = self.resources.borrow_mut();
         if resources.is_empty() {
             return Ok(());
@@ -205,12 +205,12 @@ impl State {
     }
 
     /// Takes over an object that all ranks have just made.
-    pub(crate) fn adopt<O: Object>(
+    pub(crate) fn adopt(
         self: &Rc<Self>,
         name: &'static str,
         lends: bool,
-        object: O,
-    ) -> Handle<O> {
+        window: RawWindow,
+    ) -> Handle {
         let resource = Rc::new(Resource {
             name,
             id: self.created.replace(self.created.get() + 1),
@@ -218,7 +218,7 @@ impl State {
             is_dropped: Cell::new(false),
             is_freed: Cell::new(false),
             guards: Cell::new(0),
-            object,
+            window,
         });
         self.resources.borrow_mut().push(resource.clone());
         Handle {
@@ -252,7 +252,7 @@ fn try_shared_window(comm: &RawComm, node: &RawComm) -> Result<Option<String>> {
     let trial = RawWindow::new(node, Flavor::Shared, 0, &Hints::default());
     match same_outcome(comm, trial.and_then(|window| window.free())) {
         Ok(()) => Ok(None),
-        Err(Error::OnRank { cause, .. }) => Ok(Some(cause)),
+        Err(Error::OnRank { message, .. }) => Ok(Some(message)),
         Err(error) => Err(error),
     }
 }

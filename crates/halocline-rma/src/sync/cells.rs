@@ -7,7 +7,7 @@ use mpi::Rank;
 
 use crate::algorithm::{HOME, LOAD, Memory, STORE, Slot, UPDATE, Word};
 use crate::backoff::Deadline;
-use crate::number::sealed::Wide;
+use crate::number::Wide;
 use crate::scope::Handle;
 use crate::sys::{Hints, Place, RawWindow};
 use crate::{Backend, Number, Op, Result, Scope};
@@ -18,7 +18,7 @@ const _: () = assert!(4 * Slot::COUNT <= VALUE);
 
 #[derive(Debug)]
 pub(crate) struct Cells {
-    pub(super) handle: Handle<RawWindow>,
+    pub(super) handle: Handle,
     /// The start of each rank's segment on the shared-memory back end; empty on the other.
     segments: Box<[NonNull<u8>]>,
     /// The size of the value.
@@ -56,12 +56,12 @@ impl Cells {
         let handle = state.adopt(name, false, state.window(flavor, ours, &Hints::default())?);
         if !is_shared {
             // The one epoch, which lasts until the window is freed.
-            state.agree(handle.object().lock_all(true))?;
+            state.agree(handle.window().lock_all(true))?;
         }
         let serves_others = !is_shared && rank == root && scope.size() > 1;
         Ok(Self {
             segments: (0..if is_shared { scope.size() } else { 0 })
-                .map_while(|rank| handle.object().start_of(rank))
+                .map_while(|rank| handle.window().start_of(rank))
                 .collect(),
             handle,
             bytes,
@@ -124,7 +124,7 @@ impl Cells {
 
     #[inline]
     fn window(&self) -> &RawWindow {
-        self.handle.object()
+        self.handle.window()
     }
 
     #[inline]

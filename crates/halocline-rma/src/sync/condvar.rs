@@ -10,20 +10,13 @@ use crate::{Result, Scope, abort};
 
 /// A guard that a [`Condvar`] can wait with: that of a [`Mutex`](crate::Mutex) or of a
 /// [`RecursiveMutex`](crate::RecursiveMutex). This trait is sealed.
-pub trait Guard: sealed::Sealed {}
+#[expect(private_bounds, reason = "seals the trait")]
+pub trait Guard: Relock {}
 
-pub(super) mod sealed {
-    use crate::Result;
-
-    /// Keeps other crates from calling the methods through a `Guard` bound.
-    #[derive(Debug)]
-    pub struct Key;
-
-    pub trait Sealed {
-        /// Releases the lock altogether. The guard is not used again until `relock` has succeeded.
-        fn unlock(&mut self, key: Key) -> Result<()>;
-        fn relock(&mut self, key: Key) -> Result<()>;
-    }
+pub(super) trait Relock {
+    /// Releases the lock altogether. The guard is not used again until `relock` has succeeded.
+    fn unlock(&mut self) -> Result<()>;
+    fn relock(&mut self) -> Result<()>;
 }
 
 /// Lets ranks sleep until another rank has changed what a mutex guards.
@@ -116,10 +109,8 @@ impl Condvar {
 
     fn wait_by(&self, guard: &mut impl Guard, until: Deadline) -> Result<bool> {
         self.cells.enter()?;
-        let woken = self
-            .condition
-            .wait(&self.cells, || guard.unlock(sealed::Key), until);
-        let relocked = woken.and_then(|woken| guard.relock(sealed::Key).map(|()| woken));
+        let woken = self.condition.wait(&self.cells, || guard.unlock(), until);
+        let relocked = woken.and_then(|woken| guard.relock().map(|()| woken));
         // To return would leave the caller with a guard that holds nothing.
         Ok(relocked
             .unwrap_or_else(|error| abort(format_args!("a wait on a condition broke: {error}"))))

@@ -7,7 +7,7 @@ use mpi::Rank;
 
 use super::cells::Cells;
 use super::opaque_debug;
-use crate::number::sealed::Wide;
+use crate::number::Wide;
 use crate::{Error, Number, Result, Scope};
 
 /// How far an integer counter may move from its start.
@@ -143,7 +143,7 @@ fn check_increment<T: Number>(increment: T, largest: u64) -> Result<()> {
         Wide::Float(value) if !value.is_finite() => "finite".into(),
         _ => return Ok(()),
     };
-    Err(Error::InvalidArgument(format!(
+    Err(Error::Usage(format!(
         "a counter's increment must be {limit}, not {increment:?}"
     )))
 }
@@ -186,9 +186,7 @@ impl<T: Number> CounterBuilder<T> {
         let largest_increment = (REACH - 1) / (scope.size() as u64 + 1);
         check_increment(step, largest_increment)?;
         if !is_finite(start) {
-            return Err(Error::InvalidArgument(format!(
-                "a counter cannot start at {start:?}"
-            )));
+            return Err(Error::Usage(format!("a counter cannot start at {start:?}")));
         }
         let cells = Cells::allocate(scope, "counter", root, 8)?;
         if T::IS_FLOAT {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytemuck::Pod;
 
-use super::condvar::{Guard, sealed};
+use super::condvar::{Guard, Relock};
 use super::guarded::{Guarded, Writer};
 use super::{certain, opaque_debug};
 use crate::algorithm::QueueLock;
@@ -116,24 +116,20 @@ impl<T: Pod> DerefMut for MutexGuard<'_, T> {
 impl<T: Pod> Drop for MutexGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        self.mutex
-            .value
-            .cells
-            .handle
-            .end_guard(|| sealed::Sealed::unlock(self, sealed::Key));
+        self.mutex.value.cells.handle.end_guard(|| self.unlock());
     }
 }
 
 impl<T: Pod> Guard for MutexGuard<'_, T> {}
 
-impl<T: Pod> sealed::Sealed for MutexGuard<'_, T> {
+impl<T: Pod> Relock for MutexGuard<'_, T> {
     #[inline]
-    fn unlock(&mut self, _: sealed::Key) -> Result<()> {
+    fn unlock(&mut self) -> Result<()> {
         self.value.publish()?;
         self.mutex.lock.unlock(&self.mutex.value.cells)
     }
 
-    fn relock(&mut self, _: sealed::Key) -> Result<()> {
+    fn relock(&mut self) -> Result<()> {
         self.mutex
             .lock
             .lock(&self.mutex.value.cells, Deadline::Never)?;

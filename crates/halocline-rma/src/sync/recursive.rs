@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::cells::Cells;
-use super::condvar::{Guard, sealed};
+use super::condvar::{Guard, Relock};
 use super::{certain, opaque_debug};
 use crate::algorithm::QueueLock;
 use crate::backoff::Deadline;
@@ -88,12 +88,12 @@ impl Drop for RecursiveMutexGuard<'_> {
 impl Guard for RecursiveMutexGuard<'_> {}
 
 // The depth is this rank's count of guards, which a wait leaves alone.
-impl sealed::Sealed for RecursiveMutexGuard<'_> {
-    fn unlock(&mut self, _: sealed::Key) -> Result<()> {
+impl Relock for RecursiveMutexGuard<'_> {
+    fn unlock(&mut self) -> Result<()> {
         self.mutex.lock.unlock(&self.mutex.cells)
     }
 
-    fn relock(&mut self, _: sealed::Key) -> Result<()> {
+    fn relock(&mut self) -> Result<()> {
         self.mutex
             .lock
             .lock(&self.mutex.cells, Deadline::Never)

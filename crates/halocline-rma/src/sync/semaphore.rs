@@ -42,7 +42,7 @@ impl Semaphore {
         let details = format!(" with {permits} permits and a bound of {bound}");
         let cells = Cells::new(scope, "semaphore", &details, 0)?;
         if permits > bound || !(1..=Self::MAX_PERMITS).contains(&bound) {
-            return Err(Error::InvalidArgument(format!(
+            return Err(Error::Usage(format!(
                 "a semaphore{details}: the bound must be from 1 to {}, and no less than the permits",
                 Self::MAX_PERMITS
             )));
@@ -83,7 +83,7 @@ impl Semaphore {
     /// nothing.
     pub fn release(&self, count: u32) -> Result<()> {
         if count == 0 {
-            return Err(Error::InvalidArgument(
+            return Err(Error::Usage(
                 "a release needs at least 1 permit, not 0".into(),
             ));
         }

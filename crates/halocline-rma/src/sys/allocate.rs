@@ -31,7 +31,7 @@ pub(super) fn check_room(comm: &RawComm, flavor: Flavor, ours: usize, total: usi
     let Some(rank) = comm.lowest_rank(shortage.is_some())? else {
         return Ok(());
     };
-    Err(Error::InvalidArgument(
+    Err(Error::Usage(
         comm.text_of(rank, &shortage.unwrap_or_default())?,
     ))
 }

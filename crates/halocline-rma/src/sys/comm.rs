@@ -3,10 +3,8 @@
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::marker::PhantomData;
-use std::mem::ManuallyDrop;
 
-use mpi::raw::FromRaw;
-use mpi::topology::{Communicator, SimpleCommunicator};
+use mpi::topology::Communicator;
 use mpi::{Rank, ffi};
 
 use super::call;
@@ -29,19 +27,11 @@ impl RawComm {
         Self::make(|new| unsafe { call!(MPI_Comm_dup(comm.as_raw(), new)) })
     }
 
-    /// Collective.
-    pub(crate) fn duplicate(&self) -> Result<Self> {
+    /// Collective. The ranks that passed this `color`, in their old order.
+    pub(crate) fn split(&self, color: u16) -> Result<Self> {
         let comm = self.handle()?;
-        // SAFETY: the handle is live.
-        Self::make(|new| unsafe { call!(MPI_Comm_dup(comm, new)) })
-    }
-
-    /// Collective. The ranks that passed this `color`, which is not negative, in their old order.
-    pub(crate) fn split(&self, color: c_int) -> Result<Self> {
-        assert!(color >= 0);
-        let comm = self.handle()?;
-        // SAFETY: the handle is live and the colour is valid.
-        Self::make(|new| unsafe { call!(MPI_Comm_split(comm, color, 0, new)) })
+        // SAFETY: the handle is live and the colour is not negative.
+        Self::make(|new| unsafe { call!(MPI_Comm_split(comm, color.into(), 0, new)) })
     }
 
     /// Collective. The ranks that can share memory with this one, in their old order.
@@ -71,20 +61,6 @@ impl RawComm {
             size,
             thread_bound: PhantomData,
         })
-    }
-
-    /// Gives the communicator rsmpi's type. rsmpi ignores return codes, so errors become fatal.
-    ///
-    /// # Safety
-    ///
-    /// The result must not be dropped, nor used after [`free`](Self::free).
-    pub(crate) unsafe fn lend(&self) -> Result<ManuallyDrop<SimpleCommunicator>> {
-        let comm = self.handle()?;
-        // SAFETY: a live intracommunicator that is not predefined, and rsmpi will not free it.
-        unsafe {
-            call!(MPI_Comm_set_errhandler(comm, ffi::RSMPI_ERRORS_ARE_FATAL))?;
-            Ok(ManuallyDrop::new(SimpleCommunicator::from_raw(comm)))
-        }
     }
 
     #[inline]
@@ -188,6 +164,6 @@ impl RawComm {
 }
 
 fn count<T>(items: &[T]) -> Result<c_int> {
-    let too_many = |_| Error::InvalidArgument(format!("{} items are too many", items.len()));
+    let too_many = |_| Error::Usage(format!("{} items are too many", items.len()));
     items.len().try_into().map_err(too_many)
 }

@@ -25,7 +25,7 @@ impl Hints {
         let pair = |(key, value): (&String, &String)| {
             if UNCHECKED_PROMISES.contains(&key.trim()) {
                 let why = format!("the hint `{key}` is a promise that a safe window cannot make");
-                return Err(Error::InvalidArgument(why));
+                return Err(Error::Usage(why));
             }
             Ok((
                 c_key(key)?,
@@ -96,7 +96,7 @@ fn c_text(what: &str, text: &str, limit: usize) -> Result<CString> {
         .filter(|_| (1..limit).contains(&text.len()));
     valid.ok_or_else(|| {
         let longest = limit - 1;
-        Error::InvalidArgument(format!(
+        Error::Usage(format!(
             "the hint {what} {text:?} must be 1 to {longest} bytes long and hold no NUL"
         ))
     })

@@ -3,7 +3,6 @@
 use std::ffi::c_int;
 
 use mpi::ffi;
-use mpi::raw::AsRaw;
 
 use super::{Place, RawWindow, call};
 use crate::{Error, Number, Op, Result};
@@ -79,7 +78,7 @@ impl RawWindow {
             let update = |(index, &value)| self.emulate_extreme(place(index), value, op).map(drop);
             return from.iter().enumerate().try_for_each(update);
         }
-        let (kind, op) = (T::equivalent_datatype().as_raw(), raw_op::<T>(op)?);
+        let (kind, op) = (T::datatype(), raw_op::<T>(op)?);
         self.in_chunks::<T>(at, from.len(), |done, count, to, window| {
             let from = from[done..].as_ptr().cast();
             // SAFETY: the chunk lies inside both buffers, and the caller keeps ours alive.
@@ -100,7 +99,7 @@ impl RawWindow {
         let op = op.map_or_else(|| Ok(super::halocline_rma_no_op()), raw_op::<T>)?;
         let (window, to, mut old) = (self.handle()?, self.displacement(at, size_of::<T>()), value);
         let (new, result) = ((&raw const value).cast(), (&raw mut old).cast());
-        let kind = T::equivalent_datatype().as_raw();
+        let kind = T::datatype();
         // SAFETY: the element is in bounds, and both locals outlive the flush.
         let started =
             unsafe { call!(MPI_Fetch_and_op(new, result, kind, at.rank, to, op, window)) };
@@ -114,7 +113,7 @@ impl RawWindow {
         assert!(!T::IS_FLOAT);
         let (window, to, mut found) = (self.handle()?, self.displacement(at, size_of::<T>()), old);
         let (new, old) = ((&raw const new).cast(), (&raw const old).cast());
-        let (result, kind) = ((&raw mut found).cast(), T::equivalent_datatype().as_raw());
+        let (result, kind) = ((&raw mut found).cast(), T::datatype());
         // SAFETY: the element is in bounds, and the three locals outlive the flush.
         let started = unsafe {
             call!(MPI_Compare_and_swap(
@@ -152,7 +151,7 @@ fn is_miscomputed<T: Number>(op: Op) -> bool {
     let (mut all_ones, mut larger) = (T::zeroed(), T::ONE);
     bytemuck::bytes_of_mut(&mut all_ones).fill(u8::MAX);
     let (operand, result) = ((&raw const all_ones).cast(), (&raw mut larger).cast());
-    let kind = T::equivalent_datatype().as_raw();
+    let kind = T::datatype();
     // SAFETY: MPI is running, and each buffer holds one element of the type named.
     unsafe { ffi::MPI_Reduce_local(operand, result, 1, kind, ffi::RSMPI_MAX) };
     larger < all_ones
@@ -161,7 +160,7 @@ fn is_miscomputed<T: Number>(op: Op) -> bool {
 #[inline]
 fn raw_op<T: Number>(op: Op) -> Result<ffi::MPI_Op> {
     if T::IS_FLOAT && matches!(op, Op::BitAnd | Op::BitOr | Op::BitXor) {
-        return Err(Error::InvalidArgument(format!(
+        return Err(Error::Usage(format!(
             "`{op:?}` needs integers, not `{}`",
             T::NAME
         )));

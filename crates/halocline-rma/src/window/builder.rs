@@ -54,7 +54,7 @@ impl<T: Pod> WindowBuilder<T> {
         ))?;
         self.hints.check()?;
         if size == 0 || align > RawWindow::ALIGN {
-            return Err(Error::InvalidArgument(format!(
+            return Err(Error::Usage(format!(
                 "a window's elements must have a size, and an alignment of at most {}, but these \
                  have size {size} and alignment {align}",
                 RawWindow::ALIGN
@@ -68,7 +68,7 @@ impl<T: Pod> WindowBuilder<T> {
             .checked_mul(size)
             .filter(|&bytes| bytes <= RawWindow::MAX_BYTES);
         let bytes = state.agree(bytes.ok_or_else(|| {
-            Error::InvalidArgument(format!(
+            Error::Usage(format!(
                 "{} elements of {size} bytes are too many",
                 self.len
             ))

@@ -41,7 +41,7 @@ use crate::{Error, Result, Scope};
 /// # Ok::<(), halocline_rma::Error>(())
 /// ```
 pub struct Window<T> {
-    handle: Handle<RawWindow>,
+    handle: Handle,
     is_shared: bool,
     /// The target of each epoch that this rank has open; `None` stands for all.
     epochs: RefCell<Vec<Option<Rank>>>,
@@ -49,7 +49,7 @@ pub struct Window<T> {
 }
 
 impl<T: Pod> Window<T> {
-    fn new(handle: Handle<RawWindow>, is_shared: bool) -> Self {
+    fn new(handle: Handle, is_shared: bool) -> Self {
         Self {
             handle,
             is_shared,
@@ -122,7 +122,7 @@ impl<T: Pod> Window<T> {
     }
 
     fn raw(&self) -> &RawWindow {
-        self.handle.object()
+        self.handle.window()
     }
 
     /// The number that the window's own communicator has for a rank of the scope.

@@ -1,6 +1,8 @@
 //! The counter.
 
 use halocline_rma::{Counter, Error, Number, Scope};
+use mpi::topology::Color;
+use mpi::traits::Communicator;
 use mpi::traits::Equivalence;
 
 use crate::support::*;
@@ -127,37 +129,32 @@ fn bad_settings_are_refused(world: &World) -> Outcome {
     );
     assert_error!(
         integers.step(u64::MAX).build(scope),
-        Error::InvalidArgument(_),
+        Error::Usage(_),
         "within"
     );
-    assert_error!(
-        floats.start(f64::NAN).build(scope),
-        Error::InvalidArgument(_),
-        "NaN"
-    );
+    assert_error!(floats.start(f64::NAN).build(scope), Error::Usage(_), "NaN");
     if world.size() > 1 {
         let differing = integers.start(world.rank() as u64).build(scope);
         assert_error!(
             differing,
-            Error::Mismatch { rank: 1, .. },
+            Error::Disagreement { rank: 1, .. },
             "from 0 by 1",
             "from 1 by 1"
         );
     }
     let counter = floats.build(scope)?;
-    assert_error!(
-        counter.draw_by(f64::INFINITY),
-        Error::InvalidArgument(_),
-        "finite"
-    );
+    assert_error!(counter.draw_by(f64::INFINITY), Error::Usage(_), "finite");
     assert_eq!(counter.peek()?, 0.0);
     Ok(())
 }
 
 fn two_groups_count_apart(world: &World) -> Outcome {
-    let half = world.scope.split(world.rank() % 2)?;
+    let half = world
+        .comm
+        .split_by_color(Color::with_value(world.rank() % 2))
+        .unwrap();
     let settings = Scope::builder().backend(world.scope.backend());
-    Ok(settings.run(&*half, |scope| {
+    Ok(settings.run(&half, |scope| {
         draws_are_exactly_the_first_numbers(&World { comm: &half, scope })
     })?)
 }

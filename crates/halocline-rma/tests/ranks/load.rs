@@ -20,7 +20,6 @@ fn dropped_objects_are_reclaimed(world: &World) -> Outcome {
     }
     for _ in 0..2100 {
         assert_eq!(Counter::<u8>::new(world.scope)?.draw()?, 0);
-        let _dropped = world.scope.duplicate()?;
         Scope::open(world.comm)?.close()?;
     }
     Ok(())

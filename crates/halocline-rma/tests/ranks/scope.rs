@@ -16,7 +16,6 @@ tests![
     objects_outlive_their_scope_harmlessly,
     lent_memory_outlives_its_scope,
     a_detached_scope_keeps_working,
-    communicators_are_private,
     works_on_a_part_of_the_ranks,
     objects_may_be_dropped_in_any_order,
 ];
@@ -65,7 +64,7 @@ fn ranks_that_disagree_get_one_error(world: &World) -> Outcome {
     let odd_one = format!("rank {} to a new window of 4-byte", world.last());
     assert_error!(
         made,
-        Error::Mismatch { .. },
+        Error::Disagreement { .. },
         "rank 0 came to a new window of 8-byte",
         odd_one
     );
@@ -76,7 +75,7 @@ fn ranks_that_disagree_get_one_error(world: &World) -> Outcome {
     );
     assert_error!(
         if is_odd_one { a.free() } else { b.free() },
-        Error::Mismatch { .. },
+        Error::Disagreement { .. },
         "`free`"
     );
 
@@ -87,7 +86,7 @@ fn ranks_that_disagree_get_one_error(world: &World) -> Outcome {
     };
     assert_error!(
         Scope::builder().backend(backend).open(world.comm),
-        Error::Mismatch { .. }
+        Error::Disagreement { .. }
     );
 
     let too_long = Window::<u64>::allocate(scope, if is_odd_one { usize::MAX } else { 1 });
@@ -137,25 +136,6 @@ fn a_detached_scope_keeps_working(world: &World) -> Outcome {
     scope.detach();
     assert_eq!(window.lock_all()?.fetch(world.next(), 0)?, 0);
     Ok(())
-}
-
-fn communicators_are_private(world: &World) -> Outcome {
-    let (copy, half) = (
-        world.scope.duplicate()?,
-        world.scope.split(world.rank() % 2)?,
-    );
-    assert_eq!(
-        copy.compare(world.comm),
-        mpi::topology::CommunicatorRelation::Congruent
-    );
-    assert_eq!(half.rank(), world.rank() / 2);
-    assert_eq!(half.size(), (world.size() + 1 - world.rank() % 2) / 2);
-    assert_error!(
-        world.scope.split(-world.rank() - 1),
-        Error::OnRank { rank: 0, .. },
-        "-1"
-    );
-    Ok(copy.free()?)
 }
 
 fn works_on_a_part_of_the_ranks(world: &World) -> Outcome {

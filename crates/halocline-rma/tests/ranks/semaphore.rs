@@ -66,7 +66,7 @@ fn one_release_serves_many(world: &World) -> Outcome {
 fn bad_releases_change_nothing(world: &World) -> Outcome {
     let scope = world.scope;
     let (bounded, unbounded) = (Semaphore::bounded(scope, 2, 3)?, Semaphore::new(scope, 1)?);
-    assert_error!(bounded.release(0), Error::InvalidArgument(_));
+    assert_error!(bounded.release(0), Error::Usage(_));
     assert_error!(
         bounded.release(2),
         Error::PastBound { .. },
@@ -89,10 +89,10 @@ fn bad_releases_change_nothing(world: &World) -> Outcome {
 
     assert_error!(
         Semaphore::bounded(scope, 4, 3),
-        Error::InvalidArgument(_),
+        Error::Usage(_),
         "4 permits"
     );
-    assert_error!(Semaphore::bounded(scope, 0, 0), Error::InvalidArgument(_));
-    assert_error!(Semaphore::new(scope, u32::MAX), Error::InvalidArgument(_));
+    assert_error!(Semaphore::bounded(scope, 0, 0), Error::Usage(_));
+    assert_error!(Semaphore::new(scope, u32::MAX), Error::Usage(_));
     Ok(())
 }

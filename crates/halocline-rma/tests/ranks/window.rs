@@ -116,7 +116,7 @@ fn each_op_combines_all_ranks(world: &World) -> Outcome {
     }
     assert_error!(
         float_epoch.fetch_and_op(root, 0, 1.0, Op::BitOr),
-        Error::InvalidArgument(_),
+        Error::Usage(_),
         "f32"
     );
     Ok(())
@@ -205,7 +205,7 @@ fn bad_accesses_are_refused(world: &World) -> Outcome {
     }
     assert_error!(
         Window::<()>::allocate(world.scope, 1),
-        Error::InvalidArgument(_),
+        Error::Usage(_),
         "size 0"
     );
     Ok(())
@@ -228,16 +228,12 @@ fn hints_are_checked_and_passed_on(world: &World) -> Outcome {
         ("a\0", "1"),
         ("a", ""),
     ] {
-        assert_error!(with(key, value), Error::InvalidArgument(_), "hint");
+        assert_error!(with(key, value), Error::Usage(_), "hint");
     }
-    assert_error!(
-        with(&"k".repeat(5000), "1"),
-        Error::InvalidArgument(_),
-        "bytes long"
-    );
+    assert_error!(with(&"k".repeat(5000), "1"), Error::Usage(_), "bytes long");
     assert_error!(
         Scope::builder().hint("no_locks", "true").open(world.comm),
-        Error::InvalidArgument(_)
+        Error::Usage(_)
     );
     Ok(())
 }
