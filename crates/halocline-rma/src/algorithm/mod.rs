@@ -58,6 +58,11 @@ impl Slot {
     /// The number of words in a segment.
     pub(crate) const COUNT: usize = Self::Permits as usize + 1;
 
+    /// Whether the algorithms use compare-and-swap on this word.
+    pub(crate) const fn is_compared(self) -> bool {
+        matches!(self, Self::LockState | Self::LockTail | Self::Permits)
+    }
+
     const fn of(self, rank: u32) -> Word {
         Word { rank, slot: self }
     }
@@ -84,7 +89,7 @@ pub(crate) trait Memory {
     fn load(&self, at: Word) -> Result<u32>;
     fn store(&self, at: Word, value: u32) -> Result<()>;
     fn swap(&self, at: Word, value: u32) -> Result<u32>;
-    /// Returns what the word held before.
+    /// Returns what the word held before. Only for slots that [are compared](Slot::is_compared).
     fn compare_and_swap(&self, at: Word, expected: u32, new: u32) -> Result<u32>;
     /// Waits for a word to satisfy `ready` and returns it, or `None` if the deadline came first.
     fn wait(&self, at: Word, ready: impl Fn(u32) -> bool, until: Deadline) -> Result<Option<u32>>;

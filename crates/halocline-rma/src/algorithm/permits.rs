@@ -135,6 +135,6 @@ fn hand_out<M: Memory>(memory: &M, list: &Locked<'_, M>, free: u32, released: u3
         list.wake(rank)?;
         left = rest;
     }
-    // This cannot fail. It is no store because MPI wants concurrent updates to be of one kind.
+    // This cannot fail. Over RMA a store would first have to find out what the word holds.
     memory.compare_and_swap(FREE, free | QUEUED, left).map(drop)
 }

@@ -49,7 +49,8 @@ impl ScopeBuilder {
     }
 
     /// Adds an info hint to every window of the scope, those inside locks and counters included.
-    /// See [`WindowBuilder::hint`](crate::WindowBuilder::hint).
+    /// See [`WindowBuilder::hint`](crate::WindowBuilder::hint). Opening also refuses
+    /// `accumulate_ops`, which would break the locks.
     pub fn hint(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.hints.0.insert(key.into(), value.into());
         self

@@ -10,7 +10,7 @@ use mpi::topology::{Communicator, SimpleCommunicator};
 use super::agree::{same_call, same_outcome};
 use super::resource::{Handle, Resource};
 use super::{Backend, ScopeBuilder};
-use crate::sys::{self, Flavor, Hints, RawComm, RawWindow};
+use crate::sys::{self, Flavor, Hints, RawComm, RawWindow, Sizes};
 use crate::{Error, Result, abort};
 
 /// The scopes of this process that still own MPI objects.
@@ -58,7 +58,7 @@ impl State {
             "a new scope with back end {backend:?} and hints {:?}",
             hints.0
         );
-        if let Err(error) = same_call(&comm, &call).and_then(|()| hints.check()) {
+        if let Err(error) = same_call(&comm, &call).and_then(|()| hints.check_for_scope()) {
             comm.free()?;
             return Err(error);
         }
@@ -201,7 +201,10 @@ impl State {
                 .into_iter()
                 .chain(hints.0.clone()),
         );
-        self.agree(RawWindow::new(comm, flavor, bytes, &all).map_err(add_remedy))
+        // On the whole scope, so that no node makes a window that another's shortage would strand.
+        let sizes =
+            self.agree(Sizes::gather(comm, bytes).and_then(|sizes| sizes.with_room(flavor)))?;
+        self.agree(RawWindow::new(comm, flavor, sizes, &all).map_err(add_remedy))
     }
 
     /// Takes over an object that all ranks have just made.
@@ -249,7 +252,8 @@ impl State {
 
 /// Collective. Tries a shared window, and says why if it fails on any rank.
 fn try_shared_window(comm: &RawComm, node: &RawComm) -> Result<Option<String>> {
-    let trial = RawWindow::new(node, Flavor::Shared, 0, &Hints::default());
+    let trial = Sizes::gather(node, 0)
+        .and_then(|sizes| RawWindow::new(node, Flavor::Shared, sizes, &Hints::default()));
     match same_outcome(comm, trial.and_then(|window| window.free())) {
         Ok(()) => Ok(None),
         Err(Error::OnRank { message, .. }) => Ok(Some(message)),

@@ -1,5 +1,6 @@
 //! The window behind one lock or counter, reached by CPU atomics or by RMA.
 
+use std::cell::Cell;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 
@@ -27,6 +28,8 @@ pub(crate) struct Cells {
     serves_others: bool,
     rank: Rank,
     root: Rank,
+    /// For each slot, what [`Self::replace`] found there in the last swap and in the last store.
+    found: [[Cell<u32>; 2]; Slot::COUNT],
 }
 
 impl Cells {
@@ -68,6 +71,7 @@ impl Cells {
             serves_others,
             rank,
             root,
+            found: Default::default(),
         })
     }
 
@@ -197,6 +201,26 @@ impl Cells {
             .fetch_and_op(self.value(), addend.unwrap_or(T::zeroed()), op)
     }
 
+    /// Swaps a word by RMA.
+    ///
+    /// MPI makes concurrent updates atomic only if they use one operation (MPI 3.1 §11.2.1), and
+    /// Open MPI's `osc rdma` relies on that: it may replace on the CPU while it compares and swaps
+    /// in the network card. So a word that is ever compared is written in no other way. A free lock
+    /// and a steady queue both hold what they held last time, so the first try mostly succeeds.
+    fn replace(&self, at: Word, value: u32, is_store: bool) -> Result<u32> {
+        let window = self.window();
+        if !at.slot.is_compared() {
+            return window.fetch_and_op(place(at), value, Some(Op::Replace));
+        }
+        let guess = &self.found[at.slot as usize][usize::from(is_store)];
+        loop {
+            let found = window.compare_and_swap(place(at), guess.get(), value)?;
+            if guess.replace(found) == found {
+                return Ok(found);
+            }
+        }
+    }
+
     /// Copies the value out.
     ///
     /// # Safety
@@ -273,7 +297,7 @@ impl Memory for Cells {
     fn store(&self, at: Word, value: u32) -> Result<()> {
         match self.word(at) {
             Some(word) => word.store(value, STORE),
-            None => _ = self.swap(at, value)?,
+            None => _ = self.replace(at, value, true)?,
         }
         Ok(())
     }
@@ -282,9 +306,7 @@ impl Memory for Cells {
     fn swap(&self, at: Word, value: u32) -> Result<u32> {
         match self.word(at) {
             Some(word) => Ok(word.swap(value, UPDATE)),
-            None => self
-                .window()
-                .fetch_and_op(place(at), value, Some(Op::Replace)),
+            None => self.replace(at, value, false),
         }
     }
 

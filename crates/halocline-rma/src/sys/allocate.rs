@@ -3,37 +3,69 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use mpi::ffi;
+use mpi::{Rank, ffi};
 
-use super::{Flavor, Hints, RawComm, call};
+use super::{Flavor, Hints, RawComm, RawWindow, call};
 use crate::{Error, Result};
 
-/// Collective. Checks that there is room for `ours` bytes here, and for `total` in shared memory.
-///
-/// An allocation that fails inside MPI on one rank leaves the others waiting there for ever, and
-/// one that overfills shared memory ends in a bus error.
-pub(super) fn check_room(comm: &RawComm, flavor: Flavor, ours: usize, total: usize) -> Result<()> {
-    let shared = if flavor == Flavor::Shared {
-        shared_room()
-    } else {
-        None
-    };
-    let shortage = match shared {
-        Some((folder, room)) if total as u64 > room => Some(format!(
-            "a window needs {total} bytes in {folder}, which has room for {room}"
-        )),
+/// The usable bytes of each rank of a window.
+#[derive(Debug)]
+pub(crate) struct Sizes {
+    /// A single entry if all are equal.
+    each: Vec<usize>,
+    pub(super) ours: usize,
+    pub(super) ranks: Rank,
+}
+
+impl Sizes {
+    /// Collective.
+    pub(crate) fn gather(comm: &RawComm, ours: usize) -> Result<Self> {
+        assert!(ours <= RawWindow::MAX_BYTES);
+        let each = match comm.max(&[ours as i64, -(ours as i64)])?[..] {
+            [most, minus_least] if most == -minus_least => vec![most],
+            _ => comm.gather(ours as i64)?,
+        };
+        Ok(Self {
+            each: each.into_iter().map(|size| size as usize).collect(),
+            ours,
+            ranks: comm.size(),
+        })
+    }
+
+    #[inline]
+    pub(super) fn of(&self, rank: Rank) -> usize {
+        assert!((0..self.ranks).contains(&rank));
+        match self.each[..] {
+            [all] => all,
+            _ => self.each[rank as usize],
+        }
+    }
+
+    /// Checks that there is room for this rank's bytes, and for those of all in shared memory.
+    ///
+    /// An allocation that fails inside MPI on one rank leaves the others waiting there for ever,
+    /// and one that overfills shared memory ends in a bus error.
+    pub(crate) fn with_room(self, flavor: Flavor) -> Result<Self> {
+        if flavor == Flavor::Shared
+            && let Some((folder, room)) = shared_room()
+        {
+            let total = (0..self.ranks)
+                .map(|rank| self.of(rank))
+                .fold(0, usize::saturating_add);
+            if total as u64 > room {
+                let what =
+                    format!("a window of {total} bytes in {folder}, which has room for {room}");
+                return Err(Error::OutOfMemory { what });
+            }
+        }
         // Pages that are never touched cost nothing.
-        _ => std::hint::black_box(&mut Vec::<u8>::new())
-            .try_reserve_exact(ours)
-            .err()
-            .map(|_| format!("{ours} bytes cannot be allocated")),
-    };
-    let Some(rank) = comm.lowest_rank(shortage.is_some())? else {
-        return Ok(());
-    };
-    Err(Error::Usage(
-        comm.text_of(rank, &shortage.unwrap_or_default())?,
-    ))
+        match std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(self.ours) {
+            Ok(()) => Ok(self),
+            Err(_) => Err(Error::OutOfMemory {
+                what: format!("{} bytes of a window", self.ours),
+            }),
+        }
+    }
 }
 
 /// The folder that backs MPI's shared memory, and its free bytes.

@@ -21,6 +21,21 @@ impl Hints {
         self.to_c().map(drop)
     }
 
+    /// As [`Self::check`], for hints that reach the windows of locks and counters too.
+    pub(crate) fn check_for_scope(&self) -> Result<()> {
+        // MPICH's `which_accumulate_ops` is such a promise too.
+        match self
+            .0
+            .keys()
+            .find(|key| key.trim().ends_with("accumulate_ops"))
+        {
+            Some(key) => Err(Error::Usage(format!(
+                "the hint `{key}` would not hold for the scope's locks and counters: give it to a window"
+            ))),
+            None => self.check(),
+        }
+    }
+
     fn to_c(&self) -> Result<Vec<(CString, CString)>> {
         let pair = |(key, value): (&String, &String)| {
             if UNCHECKED_PROMISES.contains(&key.trim()) {

@@ -11,6 +11,7 @@ use std::ffi::{CStr, c_int};
 
 use mpi::ffi;
 
+pub(crate) use allocate::Sizes;
 pub(crate) use comm::RawComm;
 pub(crate) use info::Hints;
 pub use process::abort;

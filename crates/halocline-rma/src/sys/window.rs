@@ -6,7 +6,7 @@ use std::ptr::{NonNull, null_mut};
 
 use mpi::{Rank, ffi};
 
-use super::allocate::{allocate, check_room};
+use super::allocate::{Sizes, allocate};
 use super::info::Info;
 use super::{Hints, RawComm, call};
 use crate::{Error, Result};
@@ -43,9 +43,7 @@ struct Mapping {
 #[derive(Debug)]
 pub(crate) struct RawWindow {
     handle: Cell<Option<ffi::MPI_Win>>,
-    /// The usable bytes of each rank; a single entry if all are equal.
-    sizes: Vec<usize>,
-    ranks: Rank,
+    sizes: Sizes,
     /// One for each rank of a shared window, else none.
     mappings: Vec<Mapping>,
     is_locked_all: Cell<bool>,
@@ -57,22 +55,8 @@ impl RawWindow {
     pub(crate) const ALIGN: usize = LINE;
 
     /// Collective. Gives this rank a zeroed segment. The ranks must meet again before any access.
-    pub(crate) fn new(comm: &RawComm, flavor: Flavor, bytes: usize, hints: &Hints) -> Result<Self> {
-        assert!(bytes <= Self::MAX_BYTES);
-        let sizes = match comm.max(&[bytes as i64, -(bytes as i64)])?[..] {
-            [most, minus_least] if most == -minus_least => vec![bytes],
-            _ => comm
-                .gather(bytes as i64)?
-                .into_iter()
-                .map(|size| size as usize)
-                .collect(),
-        };
-        let padded = bytes.next_multiple_of(LINE) + LINE;
-        let total = match sizes[..] {
-            [each] => each.saturating_mul(comm.size() as usize),
-            _ => sizes.iter().copied().fold(0, usize::saturating_add),
-        };
-        check_room(comm, flavor, padded, total)?;
+    pub(crate) fn new(comm: &RawComm, flavor: Flavor, sizes: Sizes, hints: &Hints) -> Result<Self> {
+        let padded = sizes.ours.next_multiple_of(LINE) + LINE;
         let (window, base) = allocate(comm, flavor, padded, hints)?;
         // SAFETY: the window is live, and `base` is the start of our `padded` bytes, which no other
         // rank touches yet. The epoch carries the stores to the public copy (§11.7).
@@ -90,7 +74,6 @@ impl RawWindow {
         let mut this = Self {
             handle: Cell::new(Some(window)),
             sizes,
-            ranks: comm.size(),
             mappings: Vec::new(),
             is_locked_all: Cell::new(false),
         };
@@ -102,7 +85,7 @@ impl RawWindow {
                     "MPI keeps separate copies of a window".into(),
                 ));
             }
-            this.mappings = (0..this.ranks)
+            this.mappings = (0..comm.size())
                 .map(|rank| this.map(rank))
                 .collect::<Result<_>>()?;
         }
@@ -142,12 +125,7 @@ impl RawWindow {
     /// The usable bytes of a rank of the window.
     #[inline]
     pub(crate) fn size_of(&self, rank: Rank) -> usize {
-        assert!((0..self.ranks).contains(&rank));
-        self.sizes[if self.sizes.len() == 1 {
-            0
-        } else {
-            rank as usize
-        }]
+        self.sizes.of(rank)
     }
 
     /// The start of a segment of a shared window: a multiple of [`Self::ALIGN`], valid for

@@ -14,7 +14,8 @@ use crate::{Error, Integer, Number, Op, Result};
 ///
 /// Where shared epochs overlap, a put that meets another access to the same element leaves or reads
 /// an unspecified value. The other operations are atomic on each element, provided that concurrent
-/// ones use the same [`Op`] or only [`fetch`](Self::fetch).
+/// ones use the same [`Op`] or only [`fetch`](Self::fetch). For this
+/// [`compare_and_swap`](Self::compare_and_swap) counts as an `Op` of its own.
 #[derive(Debug)]
 #[must_use = "the epoch ends when this is dropped"]
 pub struct Epoch<'w, T: Pod> {

@@ -12,6 +12,7 @@ mod rwlock;
 mod scope;
 mod semaphore;
 mod sequential;
+mod spy;
 mod support;
 mod window;
 

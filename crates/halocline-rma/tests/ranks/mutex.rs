@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use halocline_rma::{Backend, Backoff, Error, Mutex, RecursiveMutex, Scope, Window};
 
+use crate::spy;
 use crate::support::*;
 
 tests![
@@ -13,6 +14,7 @@ tests![
     waiters_are_served_in_order,
     time_limits_run_out_and_leave_the_lock_sound,
     impatient_ranks_lose_nothing,
+    each_word_gets_one_kind_of_update,
     locking_twice_is_an_error,
     a_recursive_mutex_counts_its_depth,
     any_back_off_works,
@@ -136,6 +138,26 @@ fn impatient_ranks_lose_nothing(world: &World) -> Outcome {
     let total: i32 = world.gather(&[wins]).iter().sum();
     assert!(total > 0 && total == *mutex.lock()?);
     Ok(())
+}
+
+/// MPI promises no atomicity between different operations on one word.
+fn each_word_gets_one_kind_of_update(world: &World) -> Outcome {
+    if world.scope.backend() != Backend::Rma {
+        return Ok(());
+    }
+    let (outcome, calls) = spy::during(|| impatient_ranks_lose_nothing(world));
+    outcome?;
+    assert!(!calls.updates.is_empty());
+    for (word, kinds) in calls.updates {
+        assert_eq!(kinds.len(), 1, "{word:?} got {kinds:?}");
+    }
+    // That costs a free lock nothing: it joins, looks behind it, and leaves.
+    let mutex = Mutex::new(world.scope, ())?;
+    world.only(world.last(), || {
+        let (locked, calls) = spy::during(|| mutex.lock().map(drop));
+        assert_eq!(calls.atomics, 3);
+        Ok(locked?)
+    })
 }
 
 fn locking_twice_is_an_error(world: &World) -> Outcome {

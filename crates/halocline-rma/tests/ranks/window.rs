@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use halocline_rma::{Error, Integer, Op, Scope, Window};
 
+use crate::spy;
 use crate::support::*;
 
 tests![
@@ -231,10 +232,11 @@ fn hints_are_checked_and_passed_on(world: &World) -> Outcome {
         assert_error!(with(key, value), Error::Usage(_), "hint");
     }
     assert_error!(with(&"k".repeat(5000), "1"), Error::Usage(_), "bytes long");
-    assert_error!(
-        Scope::builder().hint("no_locks", "true").open(world.comm),
-        Error::Usage(_)
-    );
+    for (key, value) in [("no_locks", "true"), ("accumulate_ops", "same_op")] {
+        let settings = Scope::builder().hint(key, value);
+        assert_error!(settings.open(world.comm), Error::Usage(_), key);
+    }
+    with("accumulate_ops", "same_op")?;
     Ok(())
 }
 
@@ -340,5 +342,16 @@ fn a_window_too_large_is_refused_on_all_ranks(world: &World) -> Outcome {
         Error::OnRank { .. },
         "1152921504606"
     );
+    // Where one node lacks the memory, the others make no window, which nothing would free.
+    let apart = Scope::builder().node_group(world.rank() as u16);
+    apart.run(world.comm, |scope| {
+        if scope.has_shared_windows() {
+            let (made, calls) = spy::during(|| Window::<u8>::shared(scope, len));
+            let blamed = format!("on rank {}: there is no memory", world.last());
+            assert_error!(made, Error::OnRank { .. }, blamed);
+            assert_eq!(calls.shared_windows, 0);
+        }
+        Ok(())
+    })?;
     Ok(Window::<u8>::allocate(world.scope, 1)?.free()?)
 }

@@ -48,7 +48,9 @@ impl Trial {
         for (spec, &value) in signature.scalars().iter().zip(&self.scalars) {
             launch = launch.with(spec.name(), value).unwrap();
         }
-        let launch = launch.raw_region(self.extents.map(|cells| 0..cells)).unwrap();
+        let launch = launch
+            .raw_region(self.extents.map(|cells| 0..cells))
+            .unwrap();
         launch
             .global_offset(&GLOBAL_OFFSET[3 - signature.ndim()..])
             .unwrap()

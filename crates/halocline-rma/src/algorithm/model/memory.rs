@@ -154,6 +154,7 @@ impl Memory for Rank {
     }
 
     fn compare_and_swap(&self, at: Word, expected: u32, new: u32) -> Result<u32> {
+        assert!(at.slot.is_compared());
         let result = self
             .word(at)
             .atomic
