@@ -3,12 +3,10 @@
 use std::fmt;
 
 use crate::block::{Block, Line};
-use crate::decomposition::{Cuts, MAX_LEN};
+use crate::decomposition::Cuts;
 use crate::error::by;
+use crate::limits::{MAX_AXES, MAX_BOXES, MAX_LEN};
 use crate::{Decomposition, Error, Result};
-
-/// Each period that a halo covers is a box of its own in a schedule.
-const MAX_WRAPS: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Along {
@@ -142,7 +140,7 @@ impl Layout {
     /// # Errors
     ///
     /// If the grid lacks the rank or an axis, two axes of the array lie on one of the grid, or the
-    /// block has more entries than memory has addresses.
+    /// array is past the [limits](crate#limits).
     pub fn block(&self, grid: &Decomposition, rank: usize) -> Result<Block> {
         if rank >= grid.ranks() {
             return Err(Error::Decomposition(format!(
@@ -150,7 +148,12 @@ impl Layout {
                 grid.ranks()
             )));
         }
+        if self.axes.len() > MAX_AXES {
+            let problem = format!("it can have {MAX_AXES} axes, not {}", self.axes.len());
+            return Err(Error::array(&self.name, problem));
+        }
         let coords = grid.coords(rank);
+        let mut periods = 1_usize;
         let mut lines: Vec<Line> = Vec::new();
         for (index, described) in self.axes.iter().enumerate() {
             let fail = |problem: String| {
@@ -183,10 +186,9 @@ impl Layout {
             let periodic = described
                 .periodic
                 .unwrap_or(axis.is_some_and(|axis| grid.periodic()[axis]));
-            if periodic && described.halo[0].max(described.halo[1]) / MAX_WRAPS > cuts.len.max(1) {
-                return fail(format!(
-                    "has a halo that wraps round it more than {MAX_WRAPS} times"
-                ));
+            if periodic {
+                let [low, high] = described.halo.map(|width| width / cuts.len.max(1));
+                periods = periods.saturating_mul(low + 1 + high);
             }
             lines.push(Line {
                 axis,
@@ -197,6 +199,10 @@ impl Layout {
                 coord: axis.map_or(0, |axis| coords[axis]),
                 rank_stride: axis.map_or(0, |axis| grid.rank_stride(axis)),
             });
+        }
+        if periods > MAX_BOXES {
+            let problem = format!("its halo wraps round the grid more than {MAX_BOXES} times");
+            return Err(Error::array(&self.name, problem));
         }
         let shape: Vec<usize> = lines
             .iter()

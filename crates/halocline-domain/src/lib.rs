@@ -35,6 +35,21 @@
 //! | fill ghost entries | [`ExchangePlan`], [`Walls`] |
 //! | reduce, gather and scatter whole arrays | [`Domain`] |
 //! | add floats exactly | [`ExactSum`] |
+//!
+//! # Limits
+//!
+//! Past these, and when there is no memory for an array or for a plan's buffers, a call returns an
+//! error at once. A collective call returns it on every rank.
+//!
+//! | What | At most |
+//! |---|---|
+//! | Axes of a grid or of an array | 64 |
+//! | Length of an axis or a halo, entries of a block, bytes of an exchange | `isize::MAX / 8` |
+//! | Ranks | 2³¹ − 1; 4096 as threads |
+//! | Process grids to choose among | 2²²; 100,000 ranks on 6 axes have 63,504 |
+//! | Boxes in the halo of one array, one for each block and period that it covers | 2²⁰ |
+//! | Width of a halo that [`Walls`] fill | 4096 |
+//! | Plans that use MPI messages, alive at once in one group | 16,384 |
 
 mod arrays;
 mod block;
@@ -44,6 +59,7 @@ mod error;
 mod exchange;
 mod launch;
 mod layout;
+mod limits;
 mod sum;
 mod transport;
 mod walls;

@@ -5,6 +5,7 @@ use std::ops::Neg;
 use ndarray::{ArrayRef, Axis, Dimension};
 
 use crate::block::Line;
+use crate::limits::MAX_WALL_HALO;
 use crate::{Block, Error, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -77,8 +78,9 @@ impl<T: Copy> Walls<T> {
     ///
     /// # Errors
     ///
-    /// The same on all ranks: if the number of axes is wrong, or if a mirror image lies outside
-    /// what some rank holds, as it can where a block is thin and one side of the halo is narrower.
+    /// The same on all ranks: if the number of axes is wrong, if a halo at a wall is wider than
+    /// 4096, or if a mirror image lies outside what some rank holds, as it can where a block is thin
+    /// and one side of the halo is narrower.
     pub fn new(block: &Block, walls: &[[Wall<T>; 2]]) -> Result<Self> {
         let fail = |problem| Err(Error::array(block.name(), problem));
         if walls.len() != block.lines().len() {
@@ -96,6 +98,12 @@ impl<T: Copy> Walls<T> {
             .enumerate()
             .filter(|(_, (line, _))| !line.periodic)
         {
+            let width = line.halo[0].max(line.halo[1]);
+            if width > MAX_WALL_HALO {
+                return fail(format!(
+                    "its axis {axis} has a halo of {width}, but walls fill at most {MAX_WALL_HALO}"
+                ));
+            }
             let len = line.len() as isize;
             let held = |coord| {
                 line.range(coord).start as isize - line.halo[0] as isize

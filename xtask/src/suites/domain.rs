@@ -1,5 +1,6 @@
 //! The multi-rank jobs of `halocline-domain`.
 
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -26,7 +27,7 @@ pub fn suite() -> Suite {
     );
     suite.check(
         Setup::OpenMpi,
-        "a build without MPI refuses mpirun",
+        "a build without MPI refuses launchers",
         &[],
         without_mpi,
     );
@@ -80,6 +81,7 @@ fn forms(suite: &mut Suite) {
     suite.job(Setup::MpichTcp, job(2, &["shared"]));
     suite.job(Setup::OpenMpi, Job::ranks(4).arg("endurance").limit(LIMIT));
     suite.job(Setup::Mpich, Job::ranks(2).arg("endurance").limit(LIMIT));
+    suite.job(Setup::OpenMpi, Job::ranks(2).arg("tags").limit(LIMIT));
 }
 
 fn failures(suite: &mut Suite) {
@@ -167,7 +169,11 @@ fn refuses(launcher: &Launcher, program: &std::path::Path, text: &str) -> Result
         .arg(program)
         .arg("panic")
         .env("OMPI_MCA_orte_tmpdir_base", launcher.folder());
-    let output = process::capture(&mut command, Duration::from_secs(10))?;
+    fails_with(&mut command, text)
+}
+
+fn fails_with(command: &mut Command, text: &str) -> Result<()> {
+    let output = process::capture(command, Duration::from_secs(10))?;
     let failed = output.status.is_some_and(|status| !status.success());
     ensure!(
         failed && output.stderr.contains(text),
@@ -179,7 +185,27 @@ fn refuses(launcher: &Launcher, program: &std::path::Path, text: &str) -> Result
 
 fn without_mpi(launcher: &Launcher) -> Result<()> {
     let built = Cargo::new(None)?.build(&[example()], &[])?;
-    refuses(launcher, built.path(&example())?, "the Cargo feature `mpi`")
+    let program = built.path(&example())?;
+    let refusal = "wants this program to run on MPI ranks, but it was built without MPI: build it \
+                   with the Cargo feature `mpi`";
+    refuses(launcher, program, &format!("Open MPI's launcher {refusal}"))?;
+    // The marks that other launchers leave.
+    for (variable, value, asker) in [
+        (
+            "PMI_SIZE",
+            "4",
+            "a PMI launcher (MPICH, Intel MPI or Slurm)",
+        ),
+        ("MV2_COMM_WORLD_SIZE", "4", "MVAPICH's launcher"),
+        ("SLURM_STEP_NUM_TASKS", "4", "Slurm's srun"),
+        ("PMIX_RANK", "0", "an MPI launcher"),
+        ("HALOCLINE_RANKS", "mpi", "HALOCLINE_RANKS"),
+    ] {
+        let mut command = Command::new(program);
+        command.env_remove("HALOCLINE_RANKS").env(variable, value);
+        fails_with(&mut command, &format!("{asker} {refusal}"))?;
+    }
+    Ok(())
 }
 
 fn other_launcher(launcher: &Launcher) -> Result<()> {

@@ -8,14 +8,10 @@ use std::ops::Range;
 
 pub(crate) use self::cuts::Cuts;
 use crate::error::by;
+use crate::limits::{MAX_AXES, MAX_GRIDS, MAX_LEN, MAX_RANKS};
 use crate::{Error, Result, World};
 
-/// The longest axis and the widest halo. Index arithmetic below this cannot overflow.
-pub(crate) const MAX_LEN: usize = isize::MAX as usize / 8;
-/// MPI numbers its ranks in 32 bits.
-const MAX_RANKS: usize = i32::MAX as usize;
-
-/// A grid of cells with any number of axes, cut into one block for each rank.
+/// A grid of cells with up to 64 axes, cut into one block for each rank.
 ///
 /// The blocks form the *process grid*. Ranks run through it in row-major order, the last axis
 /// fastest. Blocks may be uneven, or empty. Methods panic on a rank or an axis that does not exist.
@@ -51,6 +47,7 @@ impl Decomposition {
     /// leaves its axis whole, and entries of 0 are chosen as [`Self::new`] does.
     pub fn with_process_grid(shape: &[usize], parts: &[usize], ranks: usize) -> Result<Self> {
         let fail = |problem: String| Err(Error::Decomposition(problem));
+        check_axes(shape.len())?;
         if parts.len() != shape.len() {
             let (given, axes) = (parts.len(), shape.len());
             return fail(format!(
@@ -64,20 +61,23 @@ impl Decomposition {
                 "cannot split a grid over {ranks} ranks: the range is 1 to {MAX_RANKS}"
             ));
         }
-        let Some(chosen) = choose::process_grid(shape, parts, ranks) else {
-            let fixed = parts
-                .iter()
-                .fold(1_usize, |fixed, &parts| fixed.saturating_mul(parts.max(1)));
-            let multiple = if parts.contains(&0) {
-                "a multiple of "
-            } else {
-                ""
-            };
+        let fixed = parts
+            .iter()
+            .fold(1_usize, |fixed, &parts| fixed.saturating_mul(parts.max(1)));
+        let open = parts.iter().filter(|&&parts| parts == 0).count();
+        if !ranks.is_multiple_of(fixed) || open == 0 && fixed != ranks {
+            let multiple = if open > 0 { "a multiple of " } else { "" };
             return fail(format!(
                 "the process grid {} needs {multiple}{fixed} ranks, but there are {ranks}",
                 by(parts)
             ));
-        };
+        }
+        if choose::count_grids(ranks / fixed, open) > MAX_GRIDS {
+            return fail(format!(
+                "there are more than {MAX_GRIDS} ways to lay {ranks} ranks on {open} axes: give more of the process grid"
+            ));
+        }
+        let chosen = choose::process_grid(shape, parts, ranks / fixed);
         Self::from_cuts(
             shape
                 .iter()
@@ -89,6 +89,7 @@ impl Decomposition {
 
     /// Takes the length of every block along every axis. Lengths of 0 make empty ranks.
     pub fn from_lengths(lengths: &[impl AsRef<[usize]>]) -> Result<Self> {
+        check_axes(lengths.len())?;
         let cuts = lengths
             .iter()
             .enumerate()
@@ -215,18 +216,25 @@ impl Decomposition {
     /// The offset and the rank of every block that touches that of `rank`, corners included.
     /// On a periodic axis of one or two blocks a rank appears more than once.
     pub fn neighbours(&self, rank: usize) -> Vec<(Vec<isize>, usize)> {
-        let offsets = ndarray::indices(vec![3; self.ndim()]).into_iter();
+        let coords = self.coords(rank);
+        let mut offsets = vec![Vec::new()];
+        for (axis, &at) in coords.iter().enumerate() {
+            let below = self.periodic[axis] || at > 0;
+            let above = self.periodic[axis] || at + 1 < self.parts[axis];
+            let steps = -isize::from(below)..=isize::from(above);
+            offsets = offsets
+                .iter()
+                .flat_map(|earlier| {
+                    steps
+                        .clone()
+                        .map(move |step| [&earlier[..], &[step]].concat())
+                })
+                .collect();
+        }
         offsets
-            .map(|index| {
-                (0..self.ndim())
-                    .map(|axis| index[axis] as isize - 1)
-                    .collect::<Vec<_>>()
-            })
+            .into_iter()
             .filter(|offset| offset.iter().any(|&step| step != 0))
-            .filter_map(|offset| {
-                self.neighbour(rank, &offset)
-                    .map(|neighbour| (offset, neighbour))
-            })
+            .filter_map(|offset| self.neighbour(rank, &offset).map(|other| (offset, other)))
             .collect()
     }
 
@@ -290,6 +298,15 @@ impl Decomposition {
             by(&self.parts)
         )))
     }
+}
+
+fn check_axes(axes: usize) -> Result<()> {
+    if axes <= MAX_AXES {
+        return Ok(());
+    }
+    Err(Error::Decomposition(format!(
+        "a grid can have {MAX_AXES} axes, not {axes}"
+    )))
 }
 
 /// One line that tells any two decompositions apart.

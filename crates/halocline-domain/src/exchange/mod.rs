@@ -57,7 +57,7 @@ impl ExchangePlan {
     /// # Errors
     ///
     /// The same on all ranks: if they pass different arguments, the grid is split for another
-    /// number of ranks, a layout does not fit the grid, or a width does not fit its layout.
+    /// number of ranks, [`Schedule::new`] fails on any, or one has no memory for its buffers.
     pub fn new(world: &World, grid: &Decomposition, halos: &[Halo]) -> Result<Self> {
         let description = fmt::from_fn(|f| {
             write!(f, "{grid}")?;
@@ -71,7 +71,7 @@ impl ExchangePlan {
                 .and_then(|()| Schedule::new(grid, world.rank(), halos)),
         )?;
         Ok(Self {
-            route: Route::new(world, &schedule)?,
+            route: world.agree_typed(Route::new(world, &schedule))?,
             element_sizes: halos.iter().map(|halo| halo.element_size).collect(),
             wraps: Wraps::new(schedule.copies()),
             schedule,

@@ -1,9 +1,9 @@
 //! The geometry of an exchange along one axis. Boxes are products of these runs.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::block::Line;
+use crate::limits::MAX_BOXES;
 
 /// Consecutive entries that one block wants and one block owns.
 #[derive(Clone, Debug)]
@@ -19,8 +19,8 @@ pub(super) struct Run {
 }
 
 /// What block `coord` wants, from low to high, its own entries included. Each ghost entry comes
-/// straight from its owner, however many blocks or periods away that is.
-pub(super) fn wanted(line: &Line, coord: usize, widths: [usize; 2]) -> Vec<Run> {
+/// straight from its owner, however many blocks or periods away that is. `None` if that is too many.
+pub(super) fn wanted(line: &Line, coord: usize, widths: [usize; 2]) -> Option<Vec<Run>> {
     let len = line.len() as isize;
     let owned = line.range(coord);
     let (start, end) = (owned.start as isize, owned.end as isize);
@@ -36,6 +36,9 @@ pub(super) fn wanted(line: &Line, coord: usize, widths: [usize; 2]) -> Vec<Run> 
             zone = zone.start.max(0)..zone.end.min(len);
         }
         while !zone.is_empty() {
+            if runs.len() == MAX_BOXES {
+                return None;
+            }
             let entry = zone.start.rem_euclid(len) as usize;
             let peer = line.owner(entry);
             let theirs = line.range(peer);
@@ -53,16 +56,17 @@ pub(super) fn wanted(line: &Line, coord: usize, widths: [usize; 2]) -> Vec<Run> 
             zone.start += count as isize;
         }
     }
-    runs
+    Some(runs)
 }
 
 /// What any block wants of this rank's. The runs for one block are in the order of its [`wanted`].
-pub(super) fn offered(line: &Line, widths: [usize; 2]) -> Vec<Run> {
+/// `None` if those blocks want too many runs in all.
+pub(super) fn offered(line: &Line, widths: [usize; 2]) -> Option<Vec<Run>> {
     if line.owned().is_empty() {
-        return Vec::new();
+        return Some(Vec::new());
     }
     let parts = line.cuts.parts;
-    let mut blocks = BTreeSet::from([line.coord]);
+    let mut blocks = vec![line.coord];
     // Blocks below reach up with their high halo, and blocks above reach down with their low one.
     for (step, reach) in [(-1, widths[1]), (1, widths[0])] {
         let mut gap = 0;
@@ -72,14 +76,21 @@ pub(super) fn offered(line: &Line, widths: [usize; 2]) -> Vec<Run> {
                 break;
             }
             let coord = coord.rem_euclid(parts as isize) as usize;
-            blocks.insert(coord);
+            if distance as usize > MAX_BOXES {
+                return None;
+            }
+            blocks.push(coord);
             gap += line.range(coord).len();
         }
     }
-    let from_us = |coord| {
-        let runs = wanted(line, coord, widths).into_iter();
-        runs.filter(|run| run.peer == line.coord)
-            .map(move |run| Run { peer: coord, ..run })
-    };
-    blocks.into_iter().flat_map(from_us).collect()
+    blocks.sort_unstable();
+    blocks.dedup();
+    let (mut offered, mut left) = (Vec::new(), MAX_BOXES);
+    for coord in blocks {
+        let runs = wanted(line, coord, widths)?;
+        left = left.checked_sub(runs.len())?;
+        let from_us = runs.into_iter().filter(|run| run.peer == line.coord);
+        offered.extend(from_us.map(|run| Run { peer: coord, ..run }));
+    }
+    Some(offered)
 }

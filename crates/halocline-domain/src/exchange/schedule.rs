@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Halo;
 use super::runs::{self, Run};
-use crate::decomposition::MAX_LEN;
+use crate::limits::{MAX_BOXES, MAX_LEN};
 use crate::{Block, Decomposition, Error, Result};
 
 /// Each transfer starts at a multiple of this in its message.
@@ -78,18 +78,19 @@ impl LocalCopy {
 /// order, and the sort keeps it.
 fn into_messages(mut transfers: Vec<Transfer>) -> Result<Vec<Transfer>> {
     transfers.sort_by_key(|transfer| transfer.peer);
+    let mut earlier = 0_usize;
     for message in transfers.chunk_by_mut(|a, b| a.peer == b.peer) {
         let mut bytes = 0_usize;
         for transfer in message {
             transfer.offset = bytes.next_multiple_of(ALIGNMENT);
             bytes = transfer.offset.saturating_add(transfer.bytes);
-            if bytes > MAX_LEN {
-                let peer = transfer.peer;
+            if bytes > MAX_LEN - earlier {
                 return Err(Error::Usage(format!(
-                    "the halos exchanged with rank {peer} take more than {MAX_LEN} bytes"
+                    "the halos of one exchange take more than {MAX_LEN} bytes"
                 )));
             }
         }
+        earlier += bytes;
     }
     Ok(transfers)
 }
@@ -110,7 +111,8 @@ impl Schedule {
     ///
     /// # Errors
     ///
-    /// If a layout does not fit the grid, or a width does not fit its layout.
+    /// If a layout does not fit the grid, a width does not fit its layout, or a halo is past the
+    /// [limits](crate#limits).
     pub fn new(grid: &Decomposition, rank: usize, halos: &[Halo]) -> Result<Self> {
         let (mut blocks, mut sends, mut receives, mut copies) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -145,9 +147,8 @@ impl Schedule {
             let destination =
                 |runs: &[&Run]| runs.iter().map(|run| run.destination.clone()).collect();
 
-            let wanted: Vec<_> = lines()
-                .map(|(line, widths)| runs::wanted(line, line.coord, widths))
-                .collect();
+            let wanted = lines().map(|(line, widths)| runs::wanted(line, line.coord, widths));
+            let wanted = few_enough(wanted, halo)?;
             for_each_box(
                 &wanted,
                 halo.corners,
@@ -161,9 +162,8 @@ impl Schedule {
                     peer => receives.push(transfer(peer, destination(runs))),
                 },
             );
-            let offered: Vec<_> = lines()
-                .map(|(line, widths)| runs::offered(line, widths))
-                .collect();
+            let offered = lines().map(|(line, widths)| runs::offered(line, widths));
+            let offered = few_enough(offered, halo)?;
             for_each_box(&offered, halo.corners, &mut Vec::new(), &mut |runs| {
                 if peer(runs) != rank {
                     sends.push(transfer(peer(runs), source(runs)));
@@ -208,6 +208,24 @@ impl Schedule {
     pub fn bytes_sent(&self) -> usize {
         self.sends().iter().map(Transfer::bytes).sum()
     }
+}
+
+/// The runs of each axis, unless they make too many boxes to list.
+fn few_enough(axes: impl Iterator<Item = Option<Vec<Run>>>, halo: &Halo) -> Result<Vec<Vec<Run>>> {
+    let boxes = |axes: &[Vec<Run>]| {
+        let counts = axes.iter().map(|runs| runs.len().max(1));
+        match halo.corners {
+            true => counts.fold(1, usize::saturating_mul),
+            false => counts.sum(),
+        }
+    };
+    let axes = axes.collect::<Option<Vec<_>>>();
+    axes.filter(|axes| boxes(axes) <= MAX_BOXES).ok_or_else(|| {
+        let problem = format!(
+            "its halo covers too many blocks or periods: it takes more than {MAX_BOXES} boxes"
+        );
+        Error::array(halo.layout.name(), problem)
+    })
 }
 
 /// Visits each choice of one run an axis that lands in the halo, with or without its `corners`.

@@ -159,6 +159,7 @@ where
             None => abort(format_args!("rank {first} of {size} failed"), 1),
         }
     }
+    drop(world);
     scope.close();
     result
 }

@@ -98,7 +98,8 @@ pub(crate) trait Transport {
     /// Collective. Ranks keep their order within each colour.
     fn split(&self, colour: u32) -> Result<Rc<dyn Transport>>;
 
-    /// Collective. Each link names another rank, which asks for the matching link.
+    /// Collective. Each link names another rank, which asks for the matching link. Memory
+    /// may run out on one rank alone.
     fn connect(&self, links: &[Link]) -> Result<Vec<Box<dyn Channel>>>;
 
     /// Polls `ready`, which only `peer` can make true.

@@ -1,6 +1,7 @@
 //! Ranks as threads of one process.
 
 use std::cell::Cell;
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::fmt::Display;
 use std::rc::Rc;
@@ -185,7 +186,7 @@ impl Threads {
             .unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn lane(&self, link: &Link) -> Box<dyn Channel> {
+    fn lane(&self, link: &Link) -> Result<Box<dyn Channel>> {
         let key = (
             self.plans.get(),
             self.rank.min(link.peer),
@@ -193,14 +194,15 @@ impl Threads {
             link.capacity,
         );
         let mut lanes = lock(&self.group.lanes);
-        let memory = lanes.remove(&key).unwrap_or_else(|| {
-            let memory = Arc::new(Buffer::new(lane::footprint(link)));
-            lanes.insert(key, Arc::clone(&memory));
-            memory
-        });
+        let memory = match lanes.entry(key) {
+            Entry::Occupied(made) => made.remove(),
+            Entry::Vacant(new) => {
+                Arc::clone(new.insert(Arc::new(Buffer::new(lane::footprint(link))?)))
+            }
+        };
         // SAFETY: the buffer is zeroed, aligned and large enough. Only the two ends of the link
         // ask for this key, once each.
-        Box::new(unsafe { Lane::new(memory, self.rank, link) })
+        Ok(Box::new(unsafe { Lane::new(memory, self.rank, link) }))
     }
 }
 
@@ -292,7 +294,7 @@ impl Transport for Threads {
 
     fn connect(&self, links: &[Link]) -> Result<Vec<Box<dyn Channel>>> {
         self.plans.set(self.plans.get() + 1);
-        Ok(links.iter().map(|link| self.lane(link)).collect())
+        links.iter().map(|link| self.lane(link)).collect()
     }
 
     fn wait(&self, peer: usize, what: &dyn Display, ready: &mut dyn FnMut() -> bool) -> Result<()> {

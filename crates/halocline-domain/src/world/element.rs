@@ -65,7 +65,8 @@ fn fold<T: Element>(values: ArrayViewD<T>, how: Reduce) -> T {
 }
 
 fn fold_all<T: Element>(world: &World, values: ArrayViewD<T>, how: Reduce) -> Result<T> {
-    world.all_reduce_one(fold(values, how), how)
+    let mut result = [fold(values, how)];
+    world.reduce_words(&mut result, how).map(|()| result[0])
 }
 
 fn fold_lanes<T: Element>(
@@ -79,7 +80,7 @@ fn fold_lanes<T: Element>(
         .into_iter()
         .map(|lane| fold(lane.into_dyn(), how))
         .collect();
-    world.all_reduce(&mut results, how).map(|()| results)
+    world.reduce_words(&mut results, how).map(|()| results)
 }
 
 /// All ones for the reductions that travel inverted.

@@ -25,7 +25,7 @@ pub enum Reduce {
     Or,
 }
 
-fn check_supported<T: Reducible>(how: Reduce) -> Result<()> {
+fn check_supported<T: Element>(how: Reduce) -> Result<()> {
     if T::supports(how) {
         return Ok(());
     }
@@ -38,7 +38,6 @@ fn check_supported<T: Reducible>(how: Reduce) -> Result<()> {
 impl World {
     /// Replaces each of `values` with its reduction over all ranks. Collective.
     pub fn all_reduce<T: Reducible>(&self, values: &mut [T], how: Reduce) -> Result<()> {
-        check_supported::<T>(how)?;
         match how {
             Reduce::Sum => T::sum(self, values),
             _ => self.reduce_words(values, how),
@@ -116,6 +115,7 @@ impl World {
     }
 
     pub(super) fn reduce_words<T: Element>(&self, values: &mut [T], how: Reduce) -> Result<()> {
+        check_supported::<T>(how)?;
         let (mut few, mut many) = ([0; 16], Vec::new());
         let words = few.get_mut(..values.len()).unwrap_or_else(|| {
             many.resize(values.len(), 0);

@@ -153,6 +153,24 @@ pub fn bad_plans_fail_alike_on_all(world: &World) -> Result<()> {
     two_ranks_keep_their_sides_apart(world)
 }
 
+/// Rank 2 holds nothing and exchanges nothing, so it has to be told.
+pub fn buffers_that_cannot_be_had_fail_on_all(world: &World) -> Result<()> {
+    let grid = Decomposition::from_lengths(&[[1, 1, 0]])?;
+    let layout = Layout::new("u", [ArrayAxis::cells(0).halo_sides(0, 1)]);
+    let huge = Halo::with_element_size(&layout, 1 << 58);
+    let error = ExchangePlan::new(world, &grid, &[huge])
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.starts_with("rank 0: there is no memory for"),
+        "{error}"
+    );
+    let mut u = Array::from_elem(grid.owned(world.rank())[0].len() + 1, world.rank());
+    ExchangePlan::new(world, &grid, &[Halo::of(&layout, &u)])?.exchange(&mut u)?;
+    assert_eq!(u.last(), Some(&world.rank().max(1)));
+    Ok(())
+}
+
 pub fn a_message_with_tag_0_is_not_disturbed(world: &World) -> Result<()> {
     let (grid, spec) = (Grid::even(&[8], &[2], &[true]), Spec::new([Cells(0)], 1));
     let mut plan = ExchangePlan::new(world, &grid.decomposition(), &[spec.halo::<f64>()])?;

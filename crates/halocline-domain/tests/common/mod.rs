@@ -20,6 +20,7 @@ macro_rules! checks {
             halos::the_last_face_gets_its_halo: [1, 2, 4],
             halos::a_rank_may_be_empty: [4],
             halos::bad_plans_fail_alike_on_all: [2],
+            halos::buffers_that_cannot_be_had_fail_on_all: [3],
             halos::a_message_with_tag_0_is_not_disturbed: [2],
             halos::sums_along_one_axis_then_the_other: [4],
             halos::arrays_on_fewer_axes: [4],

@@ -73,23 +73,4 @@ fn launch_follows_the_environment() {
         &[("HALOCLINE_RANKS", "2"), ("PMI_SIZE", "2")],
         "returned: HALOCLINE_RANKS asks for thread ranks, but a PMI launcher",
     );
-
-    #[cfg(not(feature = "mpi"))]
-    for (name, value, launcher) in [
-        ("OMPI_COMM_WORLD_SIZE", "4", "Open MPI's launcher"),
-        (
-            "PMI_SIZE",
-            "4",
-            "a PMI launcher (MPICH, Intel MPI or Slurm)",
-        ),
-        ("SLURM_STEP_NUM_TASKS", "4", "Slurm's srun"),
-        ("PMIX_RANK", "0", "an MPI launcher"),
-        ("HALOCLINE_RANKS", "mpi", "HALOCLINE_RANKS"),
-    ] {
-        let remedy = "but it was built without MPI: build it with the Cargo feature `mpi`";
-        check(
-            &[(name, value)],
-            &format!("returned: {launcher} wants this program to run on MPI ranks, {remedy}"),
-        );
-    }
 }

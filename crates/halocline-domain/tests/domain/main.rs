@@ -5,6 +5,7 @@ mod common;
 mod decomposition;
 mod environment;
 mod failures;
+mod limits;
 mod misuse;
 mod sums;
 mod walls;

@@ -1,7 +1,7 @@
 //! Every shared check, under each form of exchange, in a program that starts MPI itself.
 
 use halocline_domain::{
-    Decomposition, ExchangePlan, Halo, Launcher, Layout, Result, World, launch,
+    Decomposition, ExchangePlan, Halo, Launcher, Layout, Result, World, launch, launch_on,
 };
 use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
 use ndarray::Array1;
@@ -51,6 +51,7 @@ pub fn run(names: &[String]) -> Result<()> {
             all_checks(world, &mut runner)
         })?;
     }
+    a_lent_communicator_outlives_its_launch(&comm)?;
     // `launch` joins the running job, and leaves it running.
     launch(|world| {
         crate::assert_size(world.size());
@@ -70,6 +71,17 @@ pub fn run(names: &[String]) -> Result<()> {
         }
         comm.barrier();
     }
+    Ok(())
+}
+
+fn a_lent_communicator_outlives_its_launch(comm: &impl Communicator) -> Result<()> {
+    let kept = std::cell::OnceCell::new();
+    let lent = launch_on(comm, |world| -> Result<_> {
+        let group = world.split(0)?;
+        Ok(kept.get_or_init(|| group).communicator().unwrap())
+    })?;
+    lent.barrier();
+    assert_eq!(lent.size(), comm.size());
     Ok(())
 }
 

@@ -29,6 +29,10 @@ unsafe extern "C" fn sum_then_min(
     count: *mut c_int,
     record: *mut MPI_Datatype,
 ) {
+    // SAFETY: MPI passes a valid count. With none, the buffers may be null.
+    if unsafe { *count } == 0 {
+        return;
+    }
     let mut bytes = 0;
     // SAFETY: MPI passes `count` whole records in each of two distinct, aligned buffers.
     let (from, into, len) = unsafe {

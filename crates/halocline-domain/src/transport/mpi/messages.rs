@@ -8,7 +8,9 @@ use std::slice;
 use mpi::ffi::{self, MPI_Comm};
 
 use super::job::{Job, Request, all_done};
-use crate::transport::buffer::Buffer;
+use super::tags::Claim;
+use crate::Result;
+use crate::transport::buffer::{Buffer, out_of_memory};
 use crate::transport::{Channel, Link};
 
 /// Where a message goes to or comes from.
@@ -72,17 +74,25 @@ impl Envelope {
 }
 
 /// A buffer, which is MPI's while there are requests.
+#[derive(Default)]
 struct Flight {
     buffer: Buffer,
     requests: Vec<Request>,
+    /// Keeps later plans off the tag.
+    _claim: Claim,
 }
 
 impl Flight {
-    fn new(bytes: usize, limit: usize) -> Self {
-        Self {
-            buffer: Buffer::new(bytes),
-            requests: Vec::with_capacity(bytes.div_ceil(limit)),
-        }
+    fn new(bytes: usize, limit: usize, claim: &Claim) -> Result<Self> {
+        let (buffer, mut requests) = (Buffer::new(bytes)?, Vec::new());
+        requests
+            .try_reserve_exact(bytes.div_ceil(limit))
+            .map_err(|_| out_of_memory(bytes))?;
+        Ok(Self {
+            buffer,
+            requests,
+            _claim: claim.clone(),
+        })
     }
 }
 
@@ -121,30 +131,35 @@ impl Messages {
         job: &Rc<Job>,
         orphans: &Rc<Orphans>,
         envelope: Envelope,
+        claim: &Claim,
         link: &Link,
-    ) -> Self {
-        Self {
+    ) -> Result<Self> {
+        Ok(Self {
             job: Rc::clone(job),
             orphans: Rc::clone(orphans),
             envelope,
             capacity: link.capacity,
-            outgoing: Flight::new(link.capacity, envelope.limit),
-            incoming: Flight::new(link.capacity, envelope.limit),
-        }
+            outgoing: Flight::new(link.capacity, envelope.limit, claim)?,
+            incoming: Flight::new(link.capacity, envelope.limit, claim)?,
+        })
     }
 }
 
 impl Channel for Messages {
     fn expect(&mut self, bytes: usize) {
         assert!(self.has_arrived() && bytes <= self.capacity);
-        let Flight { buffer, requests } = &mut self.incoming;
+        let Flight {
+            buffer, requests, ..
+        } = &mut self.incoming;
         // SAFETY: no request is using the buffer. It outlives the new ones, if need be as an orphan.
         unsafe { self.envelope.receive(buffer.start(), bytes, requests) }
     }
 
     fn send(&mut self, bytes: usize, fill: &mut dyn FnMut(&mut [u8])) {
         assert!(self.is_flushed() && bytes <= self.capacity);
-        let Flight { buffer, requests } = &mut self.outgoing;
+        let Flight {
+            buffer, requests, ..
+        } = &mut self.outgoing;
         // SAFETY: no request is using the buffer. It outlives the new ones, if need be as an orphan.
         unsafe {
             fill(slice::from_raw_parts_mut(buffer.start(), bytes));
@@ -177,10 +192,7 @@ impl Drop for Messages {
     fn drop(&mut self) {
         for flight in [&mut self.outgoing, &mut self.incoming] {
             if !flight.requests.is_empty() {
-                self.orphans
-                    .0
-                    .borrow_mut()
-                    .push(std::mem::replace(flight, Flight::new(0, 1)));
+                self.orphans.0.borrow_mut().push(std::mem::take(flight));
             }
         }
     }

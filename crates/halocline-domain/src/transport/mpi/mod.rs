@@ -8,8 +8,9 @@ mod comm;
 mod job;
 mod messages;
 mod scope;
+mod tags;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::fmt::Display;
 use std::rc::{Rc, Weak};
 
@@ -21,14 +22,12 @@ use self::job::all_done;
 pub(crate) use self::job::{Job, abort};
 use self::messages::{Messages, Orphans};
 pub(crate) use self::scope::{Scope, Verdict};
-use super::{COLLECTIVE_TAG, Channel, Combine, Link, Place, Transport};
+use self::tags::Tags;
+use super::{Channel, Combine, Link, Place, Transport};
 use crate::Result;
 
-/// Plans take the tags from here to 32767, the least upper bound that MPI allows, in turn.
-const FIRST_PLAN_TAG: u16 = COLLECTIVE_TAG + 1;
-const PLAN_TAGS: u16 = 32_767 - COLLECTIVE_TAG;
-
 /// Alive while this rank can still use a group, or any group split from it.
+#[derive(Default)]
 struct InUse {
     _parent: Option<Rc<InUse>>,
 }
@@ -65,22 +64,25 @@ impl Resources {
     ///
     /// # Safety
     ///
-    /// No rank uses the group, or one split from it, again.
-    unsafe fn free(&self) {
+    /// No rank uses the group, or one split from it, again, but for the lent communicators if
+    /// `keep_lent` is set.
+    unsafe fn free(&self, keep_lent: bool) {
         self.orphans.sweep();
         // SAFETY: the caller's promise.
         unsafe {
             self.children
                 .take()
                 .iter()
-                .for_each(|(_, child)| child.free());
+                .for_each(|(_, child)| child.free(keep_lent));
             self.arena
                 .take()
                 .into_iter()
                 .for_each(|arena| arena.close());
             self.node.free();
             self.private.free();
-            self.public.free();
+            if !keep_lent {
+                self.public.free();
+            }
         }
     }
 
@@ -95,7 +97,7 @@ impl Resources {
         let mut dropped = dropped.into_iter();
         for (_, child) in children.extract_if(.., |_| dropped.next() == Some(1)) {
             // SAFETY: no rank has a handle left, and plans hold one.
-            unsafe { child.free() }
+            unsafe { child.free(false) }
         }
     }
 }
@@ -105,18 +107,18 @@ struct Processes {
     job: Rc<Job>,
     resources: Rc<Resources>,
     in_use: Rc<InUse>,
-    plans: Cell<u16>,
+    tags: RefCell<Tags>,
 }
 
 impl Processes {
-    fn new(job: &Rc<Job>, resources: &Rc<Resources>, parent: Option<&Rc<InUse>>) -> Self {
+    fn new(job: &Rc<Job>, resources: &Rc<Resources>, parent: &Rc<InUse>) -> Self {
         Self {
             job: Rc::clone(job),
             resources: Rc::clone(resources),
             in_use: Rc::new(InUse {
-                _parent: parent.cloned(),
+                _parent: Some(Rc::clone(parent)),
             }),
-            plans: Cell::new(0),
+            tags: RefCell::default(),
         }
     }
 }
@@ -186,7 +188,7 @@ impl Transport for Processes {
     fn split(&self, colour: u32) -> Result<Rc<dyn Transport>> {
         self.resources.collect_children();
         let child = Resources::new(&self.job, self.resources.public.split(colour as i32));
-        let group = Self::new(&self.job, &child, Some(&self.in_use));
+        let group = Self::new(&self.job, &child, &self.in_use);
         self.resources
             .children
             .borrow_mut()
@@ -205,27 +207,19 @@ impl Transport for Processes {
         if private.size() == 1 {
             return Ok(Vec::new());
         }
-        let tag = FIRST_PLAN_TAG + self.plans.replace((self.plans.get() + 1) % PLAN_TAGS);
         orphans.sweep();
+        let (tag, claim) = self.tags.borrow_mut().take(private)?;
         let mut arena = arena.borrow_mut();
         let arena = arena.get_or_insert_with(|| Arena::open(&self.job, private, node));
-        let channel = |(lane, link): (Option<_>, &Link)| -> Box<dyn Channel> {
-            match lane {
+        let channel = |(lane, link): (Option<_>, &Link)| -> Result<Box<dyn Channel>> {
+            let envelope = private.envelope(link.peer, tag);
+            Ok(match lane {
                 Some(lane) => Box::new(lane),
-                None => Box::new(Messages::new(
-                    &self.job,
-                    orphans,
-                    private.envelope(link.peer, tag),
-                    link,
-                )),
-            }
+                None => Box::new(Messages::new(&self.job, orphans, envelope, &claim, link)?),
+            })
         };
-        Ok(arena
-            .connect(private, tag, links)
-            .into_iter()
-            .zip(links)
-            .map(channel)
-            .collect())
+        let lanes = arena.connect(private, tag, links);
+        lanes.into_iter().zip(links).map(channel).collect()
     }
 
     fn wait(&self, peer: usize, what: &dyn Display, ready: &mut dyn FnMut() -> bool) -> Result<()> {

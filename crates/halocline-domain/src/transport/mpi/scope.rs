@@ -7,7 +7,7 @@ use mpi::ffi;
 use mpi::traits::Communicator;
 
 use super::comm::Comm;
-use super::{Job, Processes, Resources};
+use super::{InUse, Job, Processes, Resources};
 use crate::transport::backoff::Backoff;
 use crate::transport::{Combine, Transport};
 
@@ -26,6 +26,8 @@ pub(crate) struct Scope {
     resources: Rc<Resources>,
     /// Carries only the verdict, which may be called for while other collectives are pending.
     exit: Comm,
+    /// Shared with every handle on a group of the launch.
+    in_use: Rc<InUse>,
 }
 
 impl Scope {
@@ -38,11 +40,12 @@ impl Scope {
             job,
             resources,
             exit,
+            in_use: Rc::default(),
         }
     }
 
     pub(crate) fn transport(&self) -> Rc<dyn Transport> {
-        Rc::new(Processes::new(&self.job, &self.resources, None))
+        Rc::new(Processes::new(&self.job, &self.resources, &self.in_use))
     }
 
     /// Collective. Adds `words` over the ranks of this node.
@@ -84,9 +87,12 @@ impl Scope {
 
     /// Collective. Frees everything, in the same order on every rank.
     pub(crate) fn close(self) {
-        // SAFETY: once the job is marked closed, any further use panics before it reaches MPI.
+        // A world that outlives the launch may have lent its communicator for as long.
+        let mut all_dropped = [i64::from(Rc::strong_count(&self.in_use) == 1)];
+        self.exit.all_reduce(&mut all_dropped, Combine::Min);
+        // SAFETY: once the job is marked closed, any other use panics before it reaches MPI.
         unsafe {
-            self.resources.free();
+            self.resources.free(all_dropped == [0]);
             self.exit.free();
         }
         self.job.open.set(false);
