@@ -45,3 +45,7 @@ pub const MAX_REACH: usize = 128;
 
 /// The most distinct operations that one kernel may build. Nesting depth has no limit of its own.
 pub const MAX_NODES: usize = 1 << 20;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -51,6 +51,8 @@
 //! | Width of a halo that [`Walls`] fill | 4096 |
 //! | Plans that use MPI messages, alive at once in one group | 16,384 |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 mod arrays;
 mod block;
 mod decomposition;
@@ -65,6 +67,7 @@ mod transport;
 mod walls;
 mod world;
 
+pub use bytemuck;
 #[cfg(feature = "mpi")]
 pub use mpi;
 pub use ndarray;

@@ -43,6 +43,8 @@
 //!
 //! It needs a Unix system, and GCC, Clang or icx unless the kernels were built beforehand.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 #[cfg(not(all(unix, target_pointer_width = "64")))]
 compile_error!("halocline-jit needs a 64-bit Unix system; on Windows, use WSL");
 
@@ -68,6 +70,7 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use bind::{Argument, Binding, Invocation};
+pub use bytemuck;
 pub use cache::Cache;
 pub use compiler::Compiler;
 pub use error::{Error, Result};
@@ -88,3 +91,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 fn write(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     std::fs::write(path, bytes).map_err(|error| Error::io("write", path, error))
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -48,6 +48,7 @@ mod sys;
 mod window;
 
 pub use backoff::Backoff;
+pub use bytemuck;
 pub use error::{Error, Result};
 /// The version of rsmpi that this crate's signatures use.
 pub use mpi;
@@ -59,3 +60,7 @@ pub use sync::{
 };
 pub use sys::abort;
 pub use window::{Batch, Epoch, Segment, Window, WindowBuilder};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

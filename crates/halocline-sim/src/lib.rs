@@ -25,6 +25,8 @@
 //! # Ok::<_, Error>(())
 //! ```
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 mod cells;
 mod cpu;
 #[cfg(feature = "cuda")]
@@ -44,7 +46,12 @@ mod tests;
 
 pub use engine::Counters;
 pub use error::{Error, Result};
+pub use halocline_codegen as codegen;
+pub use halocline_domain as domain;
+pub use halocline_jit as jit;
+pub use halocline_tensor as tensor;
 pub use handles::{Field, Param, Receivers, Reduction, Sources, Step};
+pub use ndarray;
 pub use series::TimeSeries;
 pub use sim::{
     Device, Options, Sim, check_checkpoint_folder, check_output, checkpoint_shape, npy_shape,
@@ -52,3 +59,7 @@ pub use sim::{
 };
 pub use spec::{Boundary, FieldSpec};
 pub use stage::Stage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -18,6 +18,8 @@
 //!
 //! [`Host`] is one [`Device`]. The feature `cuda` adds NVIDIA GPUs, and other crates can add more.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 #[cfg(all(doctest, feature = "cuda"))]
 #[doc = include_str!("../README.md")]
 mod readme {}

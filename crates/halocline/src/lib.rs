@@ -25,19 +25,43 @@
 //!
 //! Start with [`Sim`] and [`Stage`]. This crate only re-exports the layers, each of which can be
 //! depended on alone.
+//!
+//! | Module | Crate | What it gives |
+//! |---|---|---|
+//! | [`sim`] | `halocline-sim` | Fields, steps, the time loop, files |
+//! | [`domain`] | `halocline-domain` | Ranks, decomposition, halo exchange, exact collectives |
+//! | `rma` | `halocline-rma` | MPI windows; locks and counters across ranks (feature `mpi`) |
+//! | [`jit`] | `halocline-jit` | Compiling, caching and calling kernels |
+//! | [`codegen`] | `halocline-codegen` | Stencils and CUDA kernels from Rust expressions |
+//! | [`tensor`] | `halocline-tensor` | Arrays that stay coherent between the host and GPUs |
+//!
+//! [`ndarray`], [`bytemuck`], `mpi` and `cust` are the versions that our signatures use.
+//!
+//! # Features
+//!
+//! None is on by default, and then a build needs only Rust. A C compiler is needed at run time.
+//!
+//! | Feature | Adds | Needs, to build |
+//! |---|---|---|
+//! | `mpi` | Ranks as MPI processes; `rma` and `mpi` | An MPI library and libclang |
+//! | `cuda` | NVIDIA GPUs; `cust` | The driver's `libcuda`. NVRTC is loaded at run time |
+
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub use halocline_codegen as codegen;
 pub use halocline_codegen::{Expr, difference};
 pub use halocline_domain as domain;
 #[cfg(feature = "mpi")]
 pub use halocline_domain::mpi;
-pub use halocline_domain::{World, launch, ndarray};
+pub use halocline_domain::{World, bytemuck, launch, ndarray};
 pub use halocline_jit as jit;
 #[cfg(feature = "mpi")]
 pub use halocline_rma as rma;
 pub use halocline_sim as sim;
 pub use halocline_sim::{Error, Sim, Stage};
 pub use halocline_tensor as tensor;
+#[cfg(feature = "cuda")]
+pub use halocline_tensor::cuda::cust;
 
 /// What most programs need.
 pub mod prelude {
@@ -54,9 +78,5 @@ pub mod prelude {
 }
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../README.md")]
 struct Readme;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/simulations.md")]
-struct Manual;

@@ -1,0 +1,13 @@
+//! The pages whose Rust code runs as doctests: `cargo test -p halocline-manual`.
+//!
+//! They are listed here because a published crate cannot include a file from outside its folder.
+
+macro_rules! page {
+    ($name:ident, $path:literal) => {
+        #[doc = include_str!($path)]
+        mod $name {}
+    };
+}
+
+page!(readme, "../README.md");
+page!(simulations, "simulations.md");
