@@ -62,6 +62,11 @@ impl Program {
 pub struct Built(BTreeMap<Program, PathBuf>);
 
 impl Built {
+    /// A program that was built by other means, and lies at `path`.
+    pub fn one(program: &Program, path: PathBuf) -> Self {
+        Self([(program.clone(), path)].into())
+    }
+
     /// Where `program` lies.
     pub fn path(&self, program: &Program) -> Result<&Path> {
         let Program {
@@ -114,6 +119,13 @@ impl Cargo {
         self.env.clone()
     }
 
+    /// Its target folder. A change of `MPICC` does not rebuild the bindings, so each library has one.
+    pub fn target(&self) -> PathBuf {
+        let mut folder = workspace::target();
+        folder.extend(self.mpi.map(Mpi::name));
+        folder
+    }
+
     /// `cargo SUBCOMMAND`.
     pub fn command(&self, subcommand: &str) -> Command {
         let mut command = Command::new("cargo");
@@ -127,10 +139,7 @@ impl Cargo {
             }
         }
         command.envs(self.env());
-        // A change of MPICC does not rebuild the bindings, so each library has its own folder.
-        if let Some(mpi) = self.mpi {
-            command.env("CARGO_TARGET_DIR", workspace::target().join(mpi.name()));
-        }
+        command.env("CARGO_TARGET_DIR", self.target());
         command
     }
 

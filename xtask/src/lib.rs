@@ -9,6 +9,8 @@ pub mod commands;
 pub mod cuda;
 pub mod harness;
 pub mod layers;
+pub mod links;
+pub mod markdown;
 pub mod mpi;
 pub mod process;
 pub mod python;

@@ -32,6 +32,13 @@ pub const LIBCLANG: Tool = Tool {
     found: || which("clang").is_some() && which("pkg-config").is_some(),
 };
 
+/// Makes the repository that `cargo xtask package` depends on.
+pub const GIT: Tool = Tool {
+    name: "git",
+    packages: &["git"],
+    found: || which("git").is_some(),
+};
+
 /// Runs the Python linters and the peers.
 pub const PYTHON: Tool = Tool {
     name: "Python 3 with its venv module",

@@ -31,11 +31,31 @@ pub fn fresh_folder(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("creating {}", folder.display()))
 }
 
+/// The files under `folder`, in order, but for those in hidden folders and in target folders.
+pub fn files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder).with_context(|| format!("listing {}", folder.display()))? {
+        let entry = entry?;
+        let (name, path) = (entry.file_name(), entry.path());
+        if !entry.file_type()?.is_dir() {
+            found.push(path);
+        } else if name != "target" && path != target() && !name.to_string_lossy().starts_with('.') {
+            found.extend(files(&path)?);
+        }
+    }
+    found.sort();
+    Ok(found)
+}
+
 /// A member of the workspace.
 #[derive(Clone, Debug, Default)]
 pub struct Package {
     /// Its name.
     pub name: String,
+    /// Its version.
+    pub version: String,
+    /// The folder of its `Cargo.toml`.
+    pub folder: PathBuf,
     /// Cargo's identifier, as it appears in build messages.
     pub id: String,
     /// Whether it may go to a registry.
@@ -97,6 +117,8 @@ impl Package {
         let features = package["features"].as_object();
         Self {
             name: text(&package["name"]),
+            version: text(&package["version"]),
+            folder: Path::new(&text(&package["manifest_path"])).with_file_name(""),
             id: text(&package["id"]),
             published: package["publish"].is_null(),
             features: features

@@ -1,15 +1,15 @@
-//! `cargo xtask lint`: rustfmt, the crate graph, ruff, mypy, clippy and rustdoc.
+//! `cargo xtask lint`: rustfmt, the crate graph, links, ruff, mypy, clippy and rustdoc.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
 use crate::cargo::{self, Cargo};
 use crate::harness::Phases;
+use crate::layers::Layers;
 use crate::python::Venv;
-use crate::{layers, process, workspace};
+use crate::{links, process, workspace};
 
 /// NumPy is here for its type annotations.
 const PYTHON_LINTERS: &[&str] = &["ruff==0.14.10", "mypy==1.19.1", "numpy==2.3.5"];
@@ -23,15 +23,28 @@ pub struct Args {
     /// Only the Python files.
     #[arg(long, conflicts_with = "package")]
     python: bool,
+    /// Only the Markdown pages: their links, and the drawing of the crate graph.
+    #[arg(long, conflicts_with_all = ["package", "python"])]
+    pages: bool,
 }
 
 /// Runs the command.
 pub fn run(args: &Args) -> Result<()> {
     let mut phases = Phases::default();
-    if args.package.is_empty() {
+    if !args.python {
+        phases.run("crate graph", || {
+            Layers::read()?.check(&workspace::packages()?)
+        });
+    }
+    if args.package.is_empty() && !args.python {
+        phases.run("links", || {
+            links::check(workspace::root(), &files_ending_in("md")?)
+        });
+    }
+    if args.package.is_empty() && !args.pages {
         phases.run("ruff and mypy", python);
     }
-    if !args.python {
+    if !args.python && !args.pages {
         rust(&args.package, &mut phases)?;
     }
     phases.finish()
@@ -40,7 +53,6 @@ pub fn run(args: &Args) -> Result<()> {
 fn rust(names: &[String], phases: &mut Phases) -> Result<()> {
     let packages = workspace::select(names)?;
     let selection = cargo::selection(names, &packages);
-    phases.run("crate graph", || layers::check(&workspace::packages()?));
     let Some(cargo) = phases.run("set-up", || Cargo::for_all_features(&packages)) else {
         return Ok(());
     };
@@ -72,7 +84,7 @@ fn rust(names: &[String], phases: &mut Phases) -> Result<()> {
 }
 
 fn python() -> Result<()> {
-    let files = python_files(workspace::root())?;
+    let files = files_ending_in("py")?;
     if files.is_empty() {
         return Ok(());
     }
@@ -84,20 +96,8 @@ fn python() -> Result<()> {
     tool(&["mypy", &cache])
 }
 
-fn python_files(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let (name, path) = (entry.file_name(), entry.path());
-        if name == "target" || name.to_string_lossy().starts_with('.') {
-            continue;
-        }
-        if entry.file_type()?.is_dir() {
-            files.extend(python_files(&path)?);
-        } else if path.extension().is_some_and(|extension| extension == "py") {
-            files.push(path);
-        }
-    }
-    files.sort();
+fn files_ending_in(extension: &str) -> Result<Vec<PathBuf>> {
+    let mut files = workspace::files(workspace::root())?;
+    files.retain(|path| path.extension().is_some_and(|found| found == extension));
     Ok(files)
 }

@@ -2,5 +2,6 @@
 
 pub mod gpu_bundle;
 pub mod lint;
+pub mod package;
 pub mod run;
 pub mod test;
