@@ -25,7 +25,7 @@ impl Source {
         process::run(cargo.command("fetch").args(["--quiet", "--locked"]))?;
         let names = (site.published.iter()).map(|package| format!("--package={}", package.name));
         // The projects build the packages, so cargo need not.
-        let flags = ["--no-verify", "--allow-dirty", "--offline"];
+        let flags = ["--quiet", "--no-verify", "--allow-dirty", "--offline"];
         process::run(cargo.command("package").args(flags).args(names))?;
         for package in &site.published {
             let file = format!("package/{}-{}.crate", package.name, package.version);
