@@ -30,6 +30,7 @@ impl Engine {
         while let rounds @ 1.. = cycle.rounds(steps - reserved) {
             let refresh = self.start_refresh(model, pass)?;
             self.finish_refresh(model, refresh)?;
+            self.failure.here()?;
             let began = Instant::now();
             let work = Work {
                 model,

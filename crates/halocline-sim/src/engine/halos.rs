@@ -132,8 +132,10 @@ impl Engine {
         for (&slot, &periodic) in &pass.periodic {
             let (field, buffer) = (&model.fields[slot.field()], &mut self.store[slot]);
             if buffer.periodic != Some(periodic) {
-                self.backend
-                    .fill(buffer, &constants(field, &buffer.geometry.cells, periodic))?;
+                self.failure.attempt(|| {
+                    self.backend
+                        .fill(buffer, &constants(field, &buffer.geometry.cells, periodic))
+                });
                 buffer.periodic = Some(periodic);
                 buffer.forget_ghosts();
             }
@@ -148,8 +150,10 @@ impl Engine {
             let needed = buffer.fresh.union(needed);
             buffer.fresh = needed;
             let images = Images::new(field, &self.block, &needed, periodic, unsplit);
-            self.backend
-                .mirror(buffer, &images, &self.block.owned(field))?;
+            self.failure.attempt(|| {
+                self.backend
+                    .mirror(buffer, &images, &self.block.owned(field))
+            });
             let ghosts = needed.along(self.block.split);
             if !ghosts.is_empty() {
                 refresh.arriving.push((slot, images));
@@ -175,16 +179,20 @@ impl Engine {
         };
         for send in plan.schedule().sends() {
             let buffer = &mut self.store[refresh.arriving[send.array()].0];
-            self.backend
-                .pack_ahead(buffer, &cells(send.array(), send.region()))?;
+            self.failure.attempt(|| {
+                self.backend
+                    .pack_ahead(buffer, &cells(send.array(), send.region()))
+            });
         }
         for copy in plan.schedule().copies() {
             let [from, to] = [copy.source(), copy.destination()].map(|r| cells(copy.array(), r));
-            self.backend.copy(
-                &mut self.store[refresh.arriving[copy.array()].0],
-                &from,
-                to.lo,
-            )?;
+            self.failure.attempt(|| {
+                self.backend.copy(
+                    &mut self.store[refresh.arriving[copy.array()].0],
+                    &from,
+                    to.lo,
+                )
+            });
         }
         self.counters.exchanges += 1;
         self.counters.messages += plan.schedule().messages() as u64;
@@ -198,14 +206,13 @@ impl Engine {
 
     fn send(&mut self, model: &Model, refresh: &Refresh) -> Result<()> {
         let plan = self.halos.plan(&self.world, model, &refresh.wanted)?;
-        let mut done = Ok(());
         plan.start_with(|send, bytes| {
             let cells = refresh.wanted[send.array()].cells(model, self.block.own.lo, send.region());
             let buffer = &mut self.store[refresh.arriving[send.array()].0];
-            let packed = self.backend.pack(buffer, &cells, bytes);
-            done = std::mem::replace(&mut done, Ok(())).and(packed);
+            self.failure
+                .attempt(|| self.backend.pack(buffer, &cells, bytes));
         })?;
-        done
+        Ok(())
     }
 
     /// Waits for the other ranks' cells, and writes their images.
@@ -217,7 +224,6 @@ impl Engine {
         if self.backend.queues_work() {
             self.send(model, &refresh)?;
         }
-        let mut done = Ok(());
         self.halos
             .plan(&self.world, model, &refresh.wanted)?
             .finish_with(|receive, bytes| {
@@ -227,10 +233,9 @@ impl Engine {
                     receive.region(),
                 );
                 let buffer = &mut self.store[refresh.arriving[receive.array()].0];
-                let unpacked = self.backend.unpack(buffer, &cells, bytes);
-                done = std::mem::replace(&mut done, Ok(())).and(unpacked);
+                self.failure
+                    .attempt(|| self.backend.unpack(buffer, &cells, bytes));
             })?;
-        done?;
         let arrived = Instant::now();
         self.counters.exchange_time += arrived - began;
 
@@ -238,8 +243,10 @@ impl Engine {
             let field = &model.fields[wanted.field];
             let held = wanted.ghosts.exchanged(field, &self.block, wanted.periodic);
             for sources in held.without(&self.block.owned(field)) {
-                self.backend
-                    .mirror(&mut self.store[*slot], images, &sources)?;
+                self.failure.attempt(|| {
+                    self.backend
+                        .mirror(&mut self.store[*slot], images, &sources)
+                });
             }
         }
         self.counters.copy_time += arrived.elapsed();

@@ -4,6 +4,7 @@ mod backend;
 mod buffer;
 mod counters;
 mod cycles;
+mod failure;
 mod halos;
 mod points;
 mod totals;
@@ -15,6 +16,7 @@ use std::time::Instant;
 pub(crate) use backend::{Backend, Work};
 pub(crate) use buffer::{Buffer, Store};
 pub use counters::Counters;
+use failure::{Failure, PASSES_BETWEEN_CHECKS};
 use halocline_domain::{Decomposition, World};
 use halos::Halos;
 pub(crate) use points::{Node, Sorted, Traces};
@@ -41,6 +43,7 @@ pub(crate) struct Engine {
     pub(crate) taken: HashMap<usize, u64>,
     /// Whether a run has failed between its first pass and its end.
     pub(crate) interrupted: bool,
+    failure: Failure,
     halos: Halos,
     /// The halo of every buffer: the widest that a declared step needs.
     halo: Index,
@@ -72,6 +75,7 @@ impl Engine {
             results: HashMap::new(),
             taken: HashMap::new(),
             interrupted: false,
+            failure: Failure::default(),
             halos: Halos::new(grid),
             halo: [0; 3],
             overhang: [false; 3],
@@ -157,7 +161,7 @@ impl Engine {
             .collect();
         self.interrupted = true;
         let left = self.cycles(model, (step, &plan), &nodes, steps)?;
-        for kind in plan.passes(left) {
+        for (number, kind) in plan.passes(left).enumerate() {
             let planned = || Rc::new(plan.pass(model, &self.block, kind));
             let planned = self
                 .passes
@@ -165,15 +169,20 @@ impl Engine {
                 .or_insert_with(planned)
                 .clone();
             self.pass(model, step, &planned, &nodes, &mut totals)?;
+            // The CPU has its memory and kernels before the run, so only a bug can fail it here.
+            if !self.machine.on_gpu {
+                self.failure.here()?;
+            } else if (number + 1) % PASSES_BETWEEN_CHECKS == 0 {
+                self.failure.anywhere(&self.world)?;
+            }
         }
         let began = Instant::now();
-        let finished = self.backend.finish(&self.traces, &mut totals);
-        // A GPU reports its faults late, often only here. The CPU has none to report.
-        if self.machine.on_gpu {
-            agree(&self.world, finished)
-        } else {
-            finished
-        }?;
+        self.failure
+            .attempt(|| self.backend.finish(&self.traces, &mut totals));
+        match self.machine.on_gpu {
+            true => self.failure.anywhere(&self.world)?,
+            false => self.failure.here()?,
+        }
         self.interrupted = false;
         self.counters.compute_time += began.elapsed();
         if steps > 0 && !totals.is_empty() {
@@ -209,9 +218,8 @@ impl Engine {
                 nodes,
                 traces,
             };
-            let done = engine.backend.compute(&work, &mut engine.store, totals);
+            (engine.failure).attempt(|| engine.backend.compute(&work, &mut engine.store, totals));
             engine.counters.compute_time += began.elapsed();
-            done
         };
 
         let refresh = self.start_refresh(model, pass)?;
@@ -220,14 +228,14 @@ impl Engine {
             .then(|| pass.interior(&self.block))
             .flatten();
         if let Some(interior) = interior {
-            compute(self, &[interior])?;
+            compute(self, &[interior]);
             self.counters.overlapped += 1;
         }
         self.finish_refresh(model, refresh)?;
         compute(
             self,
             &interior.map_or(vec![Cells::ALL], |interior| Cells::ALL.without(&interior)),
-        )?;
+        );
         self.note(step, pass, 1);
         Ok(())
     }

@@ -34,19 +34,20 @@ fn control() -> Option<Fail> {
 #[test]
 fn a_run_that_fails_midway_is_the_last_on_every_rank() {
     let Some(fail) = control() else { return };
-    on_ranks(2, |world| {
-        let mut sim = on_gpu(world, [8])?;
-        let u = sim.field::<f64>("u", Boundary::Periodic);
-        let step = sim.step("add", |s| s.set(u, s.get(u) + 1.0));
-        if world.is_root() {
-            fail(c"cuLaunchKernel".as_ptr(), 2, OUT_OF_RESOURCES);
-        }
-        match sim.run(&step, 5) {
-            Ok(()) => assert!(!world.is_root()),
-            Err(error) => assert!(error.to_string().contains("cuLaunchKernel"), "{error}"),
-        }
-        let error = sim.run(&step, 1).unwrap_err().to_string();
-        assert!(error.contains("an earlier run failed midway"), "{error}");
-        Ok(())
-    });
+    // The long run would outlast any time limit if it went on to its end.
+    for (reach, steps) in [(0, 5), (1, 5), (1, 1 << 40)] {
+        on_ranks(2, |world| {
+            let mut sim = on_gpu(world, [8])?;
+            let u = sim.field::<f64>("u", Boundary::Periodic);
+            let step = sim.step("add", |s| s.set(u, s.get(u).shift(0, reach) + 1.0));
+            if world.is_root() {
+                fail(c"cuLaunchKernel".as_ptr(), 2, OUT_OF_RESOURCES);
+            }
+            let error = sim.run(&step, steps).unwrap_err().to_string();
+            assert!(error.contains("cuLaunchKernel"), "{error}");
+            let error = sim.run(&step, 1).unwrap_err().to_string();
+            assert!(error.contains("an earlier run failed midway"), "{error}");
+            Ok(())
+        });
+    }
 }
