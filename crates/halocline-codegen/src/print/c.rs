@@ -352,22 +352,12 @@ impl<'a> Printer<'a> {
         let roots: Vec<Id> = stores.iter().map(|store| store.value).collect();
         let mut expressions = Expressions::new(graph, &roots, lanes);
         let mut leaf = |node: &Node, prelude: &mut Prelude| leaf(stencil, node, lanes, prelude);
-        // Stores in place wait until everything has been read.
-        let mut late = Vec::new();
-        for (number, store) in stores.iter().enumerate() {
-            let (prelude, out) = (&mut self.prelude, &mut self.out);
-            let code = expressions.value(store.value, prelude, out, &mut leaf);
-            if stores.len() > 1 && stencil.arrays()[store.array].is_read() {
-                let name = format!("result{number}");
-                late.push((
-                    store,
-                    expressions.name(store.value, &code, name, prelude, out),
-                ));
-            } else {
-                self.store(store, &code, lanes);
-            }
+        if stores.len() > 1 {
+            let overwritten = |node: &Node| matches!(*node, Node::Load { array, .. } if stencil.arrays()[array].is_written());
+            expressions.hold(overwritten, &mut self.prelude, &mut self.out, &mut leaf);
         }
-        for (store, code) in late {
+        for store in stores {
+            let code = expressions.value(store.value, &mut self.prelude, &mut self.out, &mut leaf);
             self.store(store, &code, lanes);
         }
     }

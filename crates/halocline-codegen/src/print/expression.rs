@@ -92,6 +92,9 @@ impl<'g> Expressions<'g> {
     ) -> Code {
         while !self.printed.contains_key(&root) {
             let id = self.pending.pop().expect("the root was given to `new`");
+            if self.printed.contains_key(&id) {
+                continue;
+            }
             let node = self.graph.node(id);
             let mut code = match *node {
                 Node::Const(value) => Code::new(prelude.constant(value), false),
@@ -105,6 +108,24 @@ impl<'g> Expressions<'g> {
             self.printed.insert(id, code);
         }
         self.printed[&root].clone()
+    }
+
+    /// Evaluates the `chosen` leaves now, before anything can overwrite them.
+    pub(crate) fn hold(
+        &mut self,
+        chosen: impl Fn(&Node) -> bool,
+        prelude: &mut Prelude,
+        out: &mut Lines,
+        leaf: &mut impl FnMut(&Node, &mut Prelude) -> Code,
+    ) {
+        for &id in self.pending.iter().rev() {
+            let node = self.graph.node(id);
+            if chosen(node) {
+                let code = leaf(node, prelude);
+                let code = self.name(id, &code, format!("t{}", id.index()), prelude, out);
+                self.printed.insert(id, code);
+            }
+        }
     }
 
     /// Evaluates `code`, the value of `id`, now, into a constant.

@@ -133,6 +133,33 @@ impl Stencil {
         )
     }
 
+    /// A stencil that reads `array` at the cell itself, if it is read at one offset alone. It gives
+    /// the same results when it is passed that array moved by the offset, and may then
+    /// [write](Self::retarget) it.
+    pub fn centered(&self, array: &str) -> Option<Self> {
+        let moved = self.arrays.iter().position(|info| info.name == array)?;
+        if self.arrays[moved].footprint.offsets().len() != 1 {
+            return None;
+        }
+        let mut centered = self.clone();
+        centered.graph = Graph::default();
+        let roots: Vec<Id> = self.stores.iter().map(|&(_, value)| value).collect();
+        let roots = (self.graph).copy_into(&mut centered.graph, &roots, |mut node| {
+            if let Node::Load { array, offset, .. } = &mut node
+                && *array == moved
+            {
+                *offset = [0; 3];
+            }
+            node
+        });
+        for ((_, value), root) in centered.stores.iter_mut().zip(roots) {
+            *value = root;
+        }
+        centered.arrays[moved].footprint = Footprint::default();
+        centered.arrays[moved].footprint.insert([0; 3]);
+        Some(centered)
+    }
+
     /// Keeps what `stores` need, numbers the arguments in order of use, and validates the result.
     fn assemble(
         name: &str,

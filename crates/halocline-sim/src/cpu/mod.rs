@@ -29,8 +29,8 @@ pub(crate) struct Cpu {
     pool: Pool,
     jit: Jit,
     flush_subnormals: bool,
-    /// By step, stage and whether it reduces.
-    kernels: HashMap<(usize, usize, bool), Vec<CpuKernel>>,
+    /// By step, stage, whether it reduces and whether it streams in place.
+    kernels: HashMap<(usize, usize, bool, bool), Vec<CpuKernel>>,
 }
 
 impl Cpu {
@@ -44,7 +44,7 @@ impl Cpu {
     }
 
     fn kernels(&self, stage: &StagePlan) -> &[CpuKernel] {
-        &self.kernels[&(stage.step, stage.number, stage.reduces)]
+        &self.kernels[&key(stage)]
     }
 
     /// Runs `job` on parts of `cells`, on all threads if it touches `work` cells or more.
@@ -67,6 +67,15 @@ impl Cpu {
             to.copy_from(from, part)
         });
     }
+}
+
+fn key(stage: &StagePlan) -> (usize, usize, bool, bool) {
+    (
+        stage.step,
+        stage.number,
+        stage.reduces,
+        !stage.streams.is_empty(),
+    )
 }
 
 impl Backend for Cpu {
@@ -112,8 +121,7 @@ impl Backend for Cpu {
                 .by_ref()
                 .take(stage.kernels.len())
                 .collect::<Result<_, _>>()?;
-            self.kernels
-                .insert((stage.step, stage.number, stage.reduces), kernels);
+            self.kernels.insert(key(stage), kernels);
         }
         plan.slots()
             .into_iter()

@@ -11,6 +11,7 @@ use super::phase::{Bound, Partials};
 use super::view::View;
 use crate::Result;
 use crate::engine::{Store, Total, Work};
+use crate::plan::Slot;
 
 pub(super) fn run(
     cpu: &Cpu,
@@ -26,7 +27,11 @@ pub(super) fn run(
         .slots
         .iter()
         .map(|&slot| Ok((slot, View::of(&mut store[slot])?)));
-    let views = views.collect::<Result<BTreeMap<_, _>>>()?;
+    let mut views = views.collect::<Result<BTreeMap<_, _>>>()?;
+    for (&field, stream) in &pass.streams {
+        let moved = views[&Slot::current(field)].renumbered(stream.offset, [0; 3]);
+        views.insert(Slot::spare(stream.partner), moved);
+    }
     let mut rows = HashMap::new();
     let phases = pass.phases.iter().map(|phase| {
         Bound::new(

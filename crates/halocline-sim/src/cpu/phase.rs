@@ -1,15 +1,16 @@
 //! One phase of a pass, bound to memory: what it does in a box.
 
+use std::array::from_fn;
 use std::collections::{BTreeMap, HashMap};
 
-use halocline_codegen::Type;
+use halocline_codegen::{Type, Value};
 use halocline_jit::raw::{Array, Call, Scratch};
 use halocline_jit::{CpuKernel, FlushSubnormals};
 use ndarray::ArrayView1;
 
 use super::view::View;
 use crate::Result;
-use crate::cells::{Cells, Index};
+use crate::cells::{Cells, FAR, Index};
 use crate::engine::{Node, Sorted, Total, Traces, Work};
 use crate::model::Points;
 use crate::plan::{Argument, Block, Images, Phase, Slot};
@@ -62,6 +63,9 @@ pub(super) struct Bound<'a> {
     injections: Vec<Injector<'a>>,
     /// Each with the box of real cells.
     images: Vec<(View, &'a Images, Cells)>,
+    constants: Vec<(View, Cells, Value)>,
+    /// The grid, with no ends along the axes that the phase wraps round.
+    grid: Cells,
     terms: Terms,
     flush_subnormals: bool,
 }
@@ -98,7 +102,11 @@ impl<'a> Bound<'a> {
         for piece in &stage.pieces {
             let plan = &stage.kernels[piece.kernel];
             let array = |argument: &Argument| match *argument {
-                Argument::Buffer(slot) => view(slot).array(),
+                Argument::Buffer(slot) => {
+                    let stream = stage.streams.get(&slot.field());
+                    let offset = stream.map_or([0; 3], |stream| stream.offset);
+                    view(slot).renumbered(offset, [0; 3]).array()
+                }
                 Argument::Terms(_) => Array::scratch(Type::F64, terms.strides()),
             };
             let arrays: Vec<_> = plan.arrays.iter().map(array).collect();
@@ -156,11 +164,18 @@ impl<'a> Bound<'a> {
                 phase.within(model.fields[slot.field()].cells()),
             )
         });
+        let constants = phase.constants.iter();
+        let constants = constants.map(|&(slot, ghosts, value)| (views[&slot], ghosts, value));
+        let wrapped = (0..3).filter(|&axis| phase.wraps[axis]);
         Ok(Self {
             recordings: recordings.collect(),
             calls,
             injections: injections.collect(),
             images: images.collect(),
+            constants: constants.collect(),
+            grid: wrapped.fold(Cells::of_shape(model.shape), |grid, x| {
+                grid.with_range(x, -FAR..FAR)
+            }),
             terms,
             flush_subnormals,
         })
@@ -211,6 +226,19 @@ impl<'a> Bound<'a> {
         for (view, images, real) in &self.images {
             // SAFETY: passed on to the caller.
             unsafe { view.mirror(images, &real.intersect(cells)) };
+        }
+        if !self.constants.is_empty() {
+            // A constant ghost goes with the nearest real cell.
+            let beyond =
+                |at: Index, edge: Index| from_fn(|x| if at[x] == edge[x] { FAR } else { 0 });
+            let ours = cells.grown(
+                beyond(cells.lo, self.grid.lo),
+                beyond(cells.hi, self.grid.hi),
+            );
+            for (view, ghosts, value) in &self.constants {
+                // SAFETY: they count as images of `cells`.
+                unsafe { view.fill(&ghosts.intersect(&ours), *value) };
+            }
         }
     }
 

@@ -245,6 +245,10 @@ impl Engine {
         for &slot in &pass.written {
             self.store.forget_ghosts(slot);
         }
+        for &field in pass.streams.keys() {
+            // Its constant ghosts are overwritten too.
+            self.store[Slot::current(field)].periodic = None;
+        }
         self.store.rotate(&pass.rotation);
         for recording in pass
             .phases

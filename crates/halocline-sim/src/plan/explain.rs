@@ -48,6 +48,9 @@ pub(crate) fn explain(model: &Model, block: &Block, plan: &StepPlan) -> String {
                 0,
                 format!("tiled in time: up to {} steps a pass", tiling.depth),
             );
+            for stage in plan.streaming_stages.iter().flatten() {
+                text.streams(stage);
+            }
             text.pass(
                 &plan.pass(model, block, PassKind::Skewed(tiling.depth)),
                 tiling,
@@ -158,6 +161,18 @@ impl Text<'_> {
                     "computes the {fold} {}",
                     self.model.reductions.name(*reduction)
                 ),
+            );
+        }
+    }
+
+    fn streams(&mut self, stage: &StagePlan) {
+        let name = |&field: &usize| self.model.fields.name(field);
+        let names: Vec<_> = stage.streams.keys().map(name).collect();
+        if !names.is_empty() {
+            let names = names.join(", ");
+            self.line(
+                1,
+                format!("streams in place, by pairs of steps that use no second buffer: {names}"),
             );
         }
     }

@@ -2,6 +2,7 @@
 //! does. It touches no field data and no other rank.
 //!
 //! - [`StagePlan`]: which buffers a stage reads and writes, and its kernels.
+//! - [`Streams`]: the fields that are read at an offset, yet need no second buffer.
 //! - [`Pass`]: consecutive stages that run with one exchange before them and none between.
 //! - [`Tiling`]: how many steps a pass takes, and the sizes of its tiles.
 //! - [`Schedule`]: the boxes of a pass, in an order that threads can follow.
@@ -20,6 +21,7 @@ mod pieces;
 mod schedule;
 mod stage;
 mod step;
+mod streaming;
 mod tiling;
 
 pub(crate) use block::Block;
@@ -35,4 +37,5 @@ pub(crate) use pieces::{Argument, KernelPlan, Scalar};
 pub(crate) use schedule::Schedule;
 pub(crate) use stage::{Slot, StagePlan};
 pub(crate) use step::{PassKind, StepPlan};
+pub(crate) use streaming::Streams;
 pub(crate) use tiling::{Machine, Tiling};

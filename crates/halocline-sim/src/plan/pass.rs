@@ -9,7 +9,9 @@ use std::array::from_fn;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Block, Ghosts, Images, Slot, StagePlan};
+use halocline_codegen::Value;
+
+use super::{Block, Ghosts, Images, Slot, StagePlan, Streams, constants};
 use crate::cells::{Cells, FAR, Index};
 use crate::model::Model;
 
@@ -18,7 +20,7 @@ use crate::model::Model;
 pub(crate) struct Axes {
     /// Whether all fields wrap, or none does. `None` leaves it to each field.
     pub(crate) wrap: [Option<bool>; 3],
-    /// Tiles span the axis, so it needs no lag, and wraps by images if it is not split.
+    /// Tiles span the axis, so it needs no lag.
     pub(crate) whole: [bool; 3],
     /// Lags along the last axis grow in multiples of this, to keep rows aligned.
     pub(crate) alignment: i64,
@@ -38,6 +40,12 @@ pub(crate) struct Pass {
     pub(crate) written: BTreeSet<Slot>,
     /// Afterwards each first slot takes the buffer that the second had.
     pub(crate) rotation: Vec<(Slot, Slot)>,
+    /// The fields whose spare slots are views of their partners' buffers.
+    pub(crate) streams: Streams,
+    /// The axes that tiles must span.
+    pub(crate) whole: [bool; 3],
+    /// The periodic axes within this rank along which tiles lean, with a seam over the wrap.
+    pub(crate) rings: [bool; 3],
     /// The halo that its buffers must have.
     pub(crate) halo: Index,
 }
@@ -55,6 +63,8 @@ pub(crate) struct Phase {
     pub(crate) lag: Index,
     /// The images to write after each box, for later phases.
     pub(crate) images: Vec<(Slot, Images)>,
+    /// The constant ghosts to write with them, where streaming in place overwrites those.
+    pub(crate) constants: Vec<(Slot, Cells, Value)>,
     /// Where the buffers that earlier phases moved are.
     moved: BTreeMap<Slot, Slot>,
 }
@@ -128,7 +138,7 @@ impl Pass {
         stages: &[Arc<StagePlan>],
         repeats: u64,
         ends_step: bool,
-        axes: Axes,
+        mut axes: Axes,
     ) -> Self {
         let (mut phases, mut moved) = (Vec::new(), BTreeMap::new());
         for (step, stage) in (0..repeats).flat_map(|step| stages.iter().map(move |s| (step, s))) {
@@ -136,11 +146,10 @@ impl Pass {
                 stage: stage.clone(),
                 step,
                 cells: block.with_overhang(stage.overhang),
-                wraps: from_fn(|x| {
-                    axes.wrap[x] == Some(true) && (block.split[x] || !axes.whole[x])
-                }),
+                wraps: from_fn(|x| axes.wrap[x] == Some(true) && block.split[x]),
                 lag: [0; 3],
                 images: Vec::new(),
+                constants: Vec::new(),
                 moved: moved.clone(),
             };
             moved.extend(
@@ -159,9 +168,23 @@ impl Pass {
             needs: BTreeMap::new(),
             periodic: BTreeMap::new(),
             rotation: moved.into_iter().filter(|(to, from)| to != from).collect(),
+            streams: stages
+                .iter()
+                .flat_map(|stage| stage.streams.clone())
+                .collect(),
+            whole: [false; 3],
+            rings: [false; 3],
             halo: [0; 3],
         };
         pass.grow(model, block, axes);
+        pass.skew(axes);
+        for axis in (0..3).filter(|&x| axes.wrap[x] == Some(true) && !block.split[x]) {
+            let lag = pass.lag()[axis];
+            // The seam would meet itself.
+            axes.whole[axis] |= 2 * lag > block.shape[axis];
+            pass.rings[axis] = lag > 0 && !axes.whole[axis];
+        }
+        pass.whole = axes.whole;
         pass.skew(axes);
         pass
     }
@@ -198,8 +221,8 @@ impl Pass {
 
     fn grow(&mut self, model: &Model, block: &Block, axes: Axes) {
         for phase in self.phases.iter_mut().rev() {
-            // Only towards other ranks and round wraps is there anything to recompute.
-            let open = from_fn(|axis| block.split[axis] || phase.wraps[axis]);
+            // Only towards other ranks is there anything to recompute.
+            let open = block.split;
             let wanted = |slot| Some((slot, self.needs.remove(&slot)?));
             let wanted: Vec<(Slot, Ghosts)> = phase.writes().filter_map(wanted).collect();
             let growth = wanted
@@ -223,7 +246,7 @@ impl Pass {
                 self.periodic.insert(slot, from_fn(wraps));
             }
 
-            for (slot, ghosts) in wanted {
+            for &(slot, ghosts) in &wanted {
                 let (field, closed) = (&model.fields[slot.field()], open.map(|open| !open));
                 let images = Images::new(field, block, &ghosts, self.periodic[&slot], closed);
                 phase
@@ -235,6 +258,21 @@ impl Pass {
                 let overhang = phase.stage.overhang.map(i64::from);
                 phase.cells = phase.within(Cells::of_shape(block.shape).grown([0; 3], overhang));
             }
+            for (slot, ghosts) in wanted {
+                if self.streams.contains_key(&slot.field()) {
+                    let beyond = |depth: Index| from_fn(|x| depth[x].min(ghosts.radius[x]));
+                    let read = phase.cells.grown(beyond(ghosts.low), beyond(ghosts.high));
+                    let read = read.intersect(&block.own.grown(ghosts.low, ghosts.high));
+                    let fills = constants(&model.fields[slot.field()], &read, self.periodic[&slot]);
+                    let fills = fills.into_iter().map(|(cells, value)| (slot, cells, value));
+                    phase.constants.extend(fills);
+                }
+            }
+        }
+        for (&field, stream) in &self.streams {
+            self.periodic.remove(&Slot::spare(field));
+            // The view is moved by the offset, and may have ghosts as deep on either side.
+            self.halo = from_fn(|axis| self.halo[axis].max(2 * stream.offset[axis].abs()));
         }
     }
 
@@ -254,7 +292,16 @@ impl Pass {
                 .reads()
                 .filter_map(|(slot, g)| Some(behind(*written.get(&slot)?, g)));
             let after_readers = phase.writes().filter_map(|slot| read.get(&slot).copied());
-            lag = after_writers.chain(after_readers).fold(lag, most);
+            // Streaming in place overwrites what it reads, an offset away.
+            let streamed = phase
+                .reads()
+                .filter(|(slot, _)| phase.stage.streams.contains_key(&slot.field()));
+            let before_streaming =
+                streamed.filter_map(|(slot, g)| Some(behind(*read.get(&slot)?, g)));
+            lag = after_writers
+                .chain(after_readers)
+                .chain(before_streaming)
+                .fold(lag, most);
             lag[2] = (lag[2] as u64).next_multiple_of(axes.alignment.max(1) as u64) as i64;
             lag = from_fn(|axis| if axes.whole[axis] { 0 } else { lag[axis] });
             phase.lag = lag;

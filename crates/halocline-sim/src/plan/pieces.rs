@@ -2,11 +2,12 @@
 //! test for regions or for the last face of an axis.
 
 use std::array::from_fn;
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use halocline_codegen::Stencil;
 
-use super::Slot;
+use super::{Slot, Streams};
 use crate::cells::Cells;
 use crate::model::{Model, StageInfo, names};
 
@@ -57,6 +58,7 @@ pub(super) fn cut(
     model: &Model,
     info: &StageInfo,
     targets: &BTreeMap<usize, Slot>,
+    streams: &Streams,
     reduces: bool,
     overhang: [bool; 3],
 ) -> (Vec<KernelPlan>, Vec<Piece>) {
@@ -92,6 +94,8 @@ pub(super) fn cut(
                 .rposition(applies)
                 .map(names::assignment))
             .or_else(|| moves.then(|| names::unchanged(field)));
+            let partner = streams.get(&field).map(|stream| stream.partner);
+            let target = partner.map_or(target, Slot::current);
             outputs.extend(result.map(|result| (result, Argument::Buffer(target))));
         }
         let reductions = (0..info.reductions.len()).filter(|_| reduces && grid.holds(&cells));
@@ -111,13 +115,13 @@ pub(super) fn cut(
     (
         kinds
             .iter()
-            .map(|outputs| kernel(model, info, outputs))
+            .map(|outputs| kernel(model, info, outputs, streams))
             .collect(),
         pieces,
     )
 }
 
-fn kernel(model: &Model, info: &StageInfo, outputs: &Outputs) -> KernelPlan {
+fn kernel(model: &Model, info: &StageInfo, outputs: &Outputs, streams: &Streams) -> KernelPlan {
     let name = |argument: Argument| match argument {
         Argument::Buffer(slot) if slot.is_spare() => names::spare(model.fields.name(slot.field())),
         Argument::Buffer(slot) => model.fields.name(slot.field()).to_owned(),
@@ -128,6 +132,17 @@ fn kernel(model: &Model, info: &StageInfo, outputs: &Outputs) -> KernelPlan {
         .stencil
         .as_ref()
         .expect("a stage with results has a stencil");
+    let mut stencil = Cow::Borrowed(stencil);
+    if !streams.is_empty() {
+        // Only the results in use count towards a field's one offset.
+        let used = stencil.retarget(|result| target(result).map(|_| result.to_owned()));
+        let center = |stencil: Stencil, &field: &usize| {
+            let centered = stencil.centered(model.fields.name(field));
+            centered.unwrap_or(stencil)
+        };
+        let used = used.expect("a piece has results");
+        stencil = Cow::Owned(streams.keys().fold(used, center));
+    }
     let stencil = stencil
         .retarget(target)
         .expect("a buffer read at an offset is never a target");

@@ -5,6 +5,9 @@
 //! segment from each axis. Tasks with equally many seams form a wave: they are independent, and need
 //! only earlier waves. Within a task, tiles lean back by the lag, so each runs every phase while its
 //! cells are in cache.
+//!
+//! A periodic axis within one rank is a *ring*: its wrap is one more cut, and the seam there runs
+//! past the last cell and on from the first.
 
 use std::array::from_fn;
 
@@ -16,8 +19,8 @@ pub(crate) struct Schedule {
     pub(crate) waves: Vec<Vec<Task>>,
     tile: Index,
     column: i64,
-    /// Tile edges are counted from here, which keeps rows aligned.
-    origin: Index,
+    /// Tile edges are counted from its first cell, which keeps rows aligned.
+    own: Cells,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -32,13 +35,14 @@ struct Segment {
 
 impl Task {
     #[inline]
-    fn cells(&self, phase: &Phase) -> Cells {
+    fn cells(&self, phase: &Phase, rings: [bool; 3]) -> Cells {
         let edge = |(at, slope): (i64, i64), axis: usize| at + slope * phase.lag[axis];
         let cells = Cells {
             lo: from_fn(|axis| edge(self.0[axis].lo, axis)),
             hi: from_fn(|axis| edge(self.0[axis].hi, axis)),
         };
-        cells.intersect(&phase.cells)
+        let past_the_end = rings.map(|ring| if ring { FAR } else { 0 });
+        cells.intersect(&phase.cells.grown([0; 3], past_the_end))
     }
 }
 
@@ -53,8 +57,10 @@ impl Schedule {
             let parts = tiling.parts[axis]
                 .min(units / (2 * lag[axis] / unit).max(1))
                 .max(1);
+            let parts = if pass.whole[axis] { 1 } else { parts };
             let cuts = (1..parts).map(|part| own.lo[axis] + units * part / parts * unit);
-            segments(cuts.collect(), lag[axis] > 0)
+            let ring = pass.rings[axis].then_some(own.hi[axis]);
+            segments(cuts.collect(), ring, lag[axis] > 0)
         });
         let mut waves = vec![Vec::new(); 4];
         for (a, seams_a) in &first {
@@ -67,9 +73,9 @@ impl Schedule {
         waves.retain(|wave| !wave.is_empty());
         Self {
             waves,
-            tile: tiling.tile,
-            column: tiling.column,
-            origin: own.lo,
+            tile: from_fn(|x| if pass.whole[x] { FAR } else { tiling.tile[x] }),
+            column: if pass.whole[1] { FAR } else { tiling.column },
+            own: *own,
         }
     }
 
@@ -83,7 +89,13 @@ impl Schedule {
     ) {
         // In skewed coordinates, an index plus its phase's lag, the tiles are plain boxes.
         let skewed: Vec<(usize, Cells)> = (pass.phases.iter().enumerate())
-            .map(|(number, phase)| (number, task.cells(phase).intersect(only), phase.lag))
+            .map(|(number, phase)| {
+                (
+                    number,
+                    task.cells(phase, pass.rings).intersect(only),
+                    phase.lag,
+                )
+            })
             .filter(|(_, cells, _)| !cells.is_empty())
             .map(|(number, cells, lag)| (number, cells.grown(lag.map(|lag| -lag), lag)))
             .collect();
@@ -99,7 +111,7 @@ impl Schedule {
                     .fold(-FAR, |hi, (_, cells)| hi.max(cells.hi[axis]))
             }),
         };
-        let aligned = hull.lo[2] - (hull.lo[2] - self.origin[2]).rem_euclid(self.tile[2]);
+        let aligned = hull.lo[2] - (hull.lo[2] - self.own.lo[2]).rem_euclid(self.tile[2]);
         let hull = if self.tile[2] < FAR {
             hull.with_range(2, aligned..hull.hi[2])
         } else {
@@ -113,23 +125,43 @@ impl Schedule {
             .flat_map(|cells| cells.slices(1, column))
             .flat_map(|cells| cells.slices(0, self.tile[0]))
             .flat_map(|cells| cells.slices(1, self.tile[1]));
+        let wraps = (0..3).any(|x| pass.rings[x] && hull.hi[x] > self.own.hi[x]);
         tiles.for_each(|tile| {
             for (number, cells) in &skewed {
                 let (part, lag) = (cells.intersect(&tile), pass.phases[*number].lag);
                 if !part.is_empty() {
-                    visit(*number, &part.grown(lag, lag.map(|lag| -lag)));
+                    let part = part.grown(lag, lag.map(|lag| -lag));
+                    match wraps {
+                        true => self.unwrap(pass, &part, 0, &mut |part| visit(*number, part)),
+                        false => visit(*number, &part),
+                    }
                 }
             }
         });
     }
+
+    /// Visits the parts of `cells`, with those past the end of a ring from `axis` on moved back.
+    fn unwrap(&self, pass: &Pass, cells: &Cells, axis: usize, visit: &mut impl FnMut(&Cells)) {
+        let Some(axis) = (axis..3).find(|&x| pass.rings[x] && cells.hi[x] > self.own.hi[x]) else {
+            return visit(cells);
+        };
+        let (lo, hi, end) = (cells.lo[axis], cells.hi[axis], self.own.hi[axis]);
+        for range in [lo..end, (lo - end).max(0)..hi - end] {
+            if !range.is_empty() {
+                self.unwrap(pass, &cells.with_range(axis, range), axis + 1, visit);
+            }
+        }
+    }
 }
 
-/// The segments between and, if the axis leans, at `cuts`; each with 1 if it is a seam.
-fn segments(cuts: Vec<i64>, leans: bool) -> Vec<(Segment, usize)> {
-    let starts = [(-FAR, 0)]
-        .into_iter()
-        .chain(cuts.iter().map(|&cut| (cut, 1)));
-    let ends = cuts.iter().map(|&cut| (cut, -1)).chain([(FAR, 0)]);
+/// The segments between and, if the axis leans, at `cuts`; each with 1 if it is a seam. `ring` is
+/// the length of a ring.
+fn segments(mut cuts: Vec<i64>, ring: Option<i64>, leans: bool) -> Vec<(Segment, usize)> {
+    cuts.extend(ring);
+    let first = if ring.is_some() { (0, 1) } else { (-FAR, 0) };
+    let starts = [first].into_iter().chain(cuts.iter().map(|&cut| (cut, 1)));
+    let last = ring.is_none().then_some((FAR, 0));
+    let ends = cuts.iter().map(|&cut| (cut, -1)).chain(last);
     let blocks = starts.zip(ends).map(|(lo, hi)| (Segment { lo, hi }, 0));
     let seams = cuts.iter().filter(|_| leans).map(|&cut| {
         (

@@ -4,8 +4,8 @@ use std::array::from_fn;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::Ghosts;
 use super::pieces::{self, KernelPlan, Piece};
+use super::{Ghosts, Streams};
 use crate::model::{Model, StageInfo, names};
 
 /// A place for a buffer. Each field has two: one for its values, and a spare that gets memory only
@@ -47,12 +47,19 @@ pub(crate) struct StagePlan {
     pub(crate) targets: BTreeMap<usize, Slot>,
     /// Afterwards each first slot takes the buffer that the second had.
     pub(crate) rotation: Vec<(Slot, Slot)>,
+    /// The fields that it streams in place. Its kernels take these moved by their offsets.
+    pub(crate) streams: Streams,
     pub(crate) kernels: Vec<KernelPlan>,
     pub(crate) pieces: Vec<Piece>,
 }
 
 impl StagePlan {
-    pub(crate) fn new(model: &Model, step: usize, number: usize, reduces: bool) -> Self {
+    pub(crate) fn new(
+        model: &Model,
+        (step, number): (usize, usize),
+        reduces: bool,
+        streams: Streams,
+    ) -> Self {
         let info = &model.steps[step][number];
         let assigned = info.assignments.iter().map(|assignment| assignment.field);
         let changed: BTreeSet<usize> = assigned
@@ -89,7 +96,7 @@ impl StagePlan {
         }
         rotation.retain(|(to, from)| to != from);
 
-        let (kernels, pieces) = pieces::cut(model, info, &targets, reduces, overhang);
+        let (kernels, pieces) = pieces::cut(model, info, &targets, &streams, reduces, overhang);
         Self {
             info: info.clone(),
             step,
@@ -99,6 +106,7 @@ impl StagePlan {
             reads,
             targets,
             rotation,
+            streams,
             kernels,
             pieces,
         }

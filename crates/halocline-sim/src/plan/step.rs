@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use super::pass::Axes;
 use super::tiling::Load;
-use super::{Block, Cycle, Machine, Pass, Scalar, Schedule, Slot, StagePlan, Tiling};
+use super::{
+    Block, Cycle, Machine, Pass, Scalar, Schedule, Slot, StagePlan, Streams, Tiling, streaming,
+};
 use crate::Error;
 use crate::cells::{FAR, Index};
 use crate::model::Model;
@@ -17,6 +19,8 @@ pub(crate) struct StepPlan {
     pub(crate) stages: Vec<Arc<StagePlan>>,
     /// The stages of the last step of a run, if they differ.
     pub(crate) last_stages: Option<Vec<Arc<StagePlan>>>,
+    /// The stages of a skewed pass, if they stream in place. It then takes steps in pairs.
+    pub(crate) streaming_stages: Option<Vec<Arc<StagePlan>>>,
     /// For one stage at a time.
     pub(crate) plain: Tiling,
     /// For whole steps at a time, or why not.
@@ -46,7 +50,14 @@ impl StepPlan {
         step: usize,
     ) -> Result<Self, Error> {
         let infos = &model.steps[step];
-        let plan = |number, reduces| Arc::new(StagePlan::new(model, step, number, reduces));
+        let plan = |number, reduces| {
+            Arc::new(StagePlan::new(
+                model,
+                (step, number),
+                reduces,
+                Streams::new(),
+            ))
+        };
         let stages: Vec<_> = (0..infos.len()).map(|number| plan(number, false)).collect();
         let reducing = |plain: &Arc<StagePlan>| match plain.info.reductions[..] {
             [] => plain.clone(),
@@ -57,30 +68,35 @@ impl StepPlan {
         check(model, &stages).map_err(|problem| model.steps.error(step, problem))?;
 
         let wrap = wrap(model, &stages);
-        let load = load(
-            model,
-            block,
-            machine,
-            &stages,
-            wrap.clone().unwrap_or_default(),
-        );
-        let skewed = match &wrap {
-            Ok(_) => Tiling::skewed(machine, block, &load),
-            Err(reason) => Err(reason.clone()),
+        let load_of = |stages: &[_]| load(model, block, stages, wrap.clone().unwrap_or_default());
+        let skew = |load: &Load| match (machine.on_gpu, &wrap) {
+            (true, _) => Err("on a GPU, steps go stage by stage".to_owned()),
+            (false, Err(reason)) => Err(reason.clone()),
+            (false, Ok(_)) => {
+                #[cfg(test)]
+                if let Some((_, skewed)) = crate::tests::forced_tilings(load.steps_together) {
+                    return skewed;
+                }
+                Tiling::skewed(machine, block, load)
+            }
+        };
+        let load = load_of(&stages);
+        let streaming = streaming_stages(model, &stages)
+            .and_then(|stages| Some((skew(&load_of(&stages)).ok()?, stages)));
+        let (skewed, streaming_stages) = match streaming {
+            Some((tiling, stages)) => (Ok(tiling), Some(stages)),
+            None => (skew(&load), None),
         };
         let plain = Tiling::plain(machine, block, &load);
         #[cfg(test)]
-        let (plain, skewed) = crate::tests::forced_tiling(&wrap).unwrap_or((plain, skewed));
-        let skewed = match machine.on_gpu {
-            true => Err("on a GPU, steps go stage by stage".to_owned()),
-            false => skewed,
-        };
+        let plain = crate::tests::forced_tilings(1).map_or(plain, |(plain, _)| plain);
 
         let wrap = wrap.unwrap_or_default();
         let mut plan = Self {
             cycle: (machine.on_gpu).then(|| Cycle::new(model, block, &stages)),
             stages,
             last_stages,
+            streaming_stages,
             plain,
             skewed,
             wrap,
@@ -105,18 +121,25 @@ impl StepPlan {
     /// The passes that take `steps` steps.
     pub(crate) fn passes(&self, steps: u64) -> impl Iterator<Item = PassKind> + use<> {
         let last = u64::from(steps > 0 && self.last_stages.is_some());
-        let (mut skewed, mut plain, mut passes) = (steps - last, 0, 0);
+        let together = if self.streaming_stages.is_some() {
+            2
+        } else {
+            1
+        };
+        let (mut groups, mut passes) = ((steps - last) / together, 0);
         match &self.skewed {
-            Ok(tiling) if skewed > 1 || self.stages.len() > 1 => {
-                passes = skewed.div_ceil(tiling.depth)
+            Ok(tiling) if groups * together > 1 || self.stages.len() > 1 => {
+                passes = groups.div_ceil(tiling.depth / together)
             }
-            _ => (skewed, plain) = (0, skewed),
+            _ => groups = 0,
         }
+        let plain = steps - last - groups * together;
         let stages = self.stages.len();
         let each_stage = move |last| (0..stages).map(move |stage| PassKind::Plain { stage, last });
         // Passes of nearly equal depth, the deeper ones first.
         (0..passes)
-            .map(move |pass| PassKind::Skewed(skewed / passes + u64::from(pass < skewed % passes)))
+            .map(move |pass| groups / passes + u64::from(pass < groups % passes))
+            .map(move |groups| PassKind::Skewed(groups * together))
             .chain((0..plain).flat_map(move |_| each_stage(false)))
             .chain((0..last).flat_map(move |_| each_stage(true)))
     }
@@ -130,10 +153,8 @@ impl StepPlan {
                     whole,
                     alignment: tiling.alignment,
                 };
-                (
-                    Pass::new(model, block, &self.stages, steps, true, axes),
-                    tiling,
-                )
+                let stages = self.streaming_stages.as_ref().unwrap_or(&self.stages);
+                (Pass::new(model, block, stages, steps, true, axes), tiling)
             }
             (PassKind::Plain { stage, last }, _) => {
                 let stages = self
@@ -171,13 +192,32 @@ impl StepPlan {
             .iter()
             .flatten()
             .filter(|stage| stage.reduces);
-        self.stages.iter().chain(reducing)
+        let streaming = self.streaming_stages.iter().flatten();
+        let streaming = streaming.filter(|stage| !stage.streams.is_empty());
+        self.stages.iter().chain(reducing).chain(streaming)
     }
 
     /// Every slot that a run uses.
     pub(crate) fn slots(&self) -> BTreeSet<Slot> {
         self.all_stages().flat_map(|stage| stage.slots()).collect()
     }
+}
+
+/// The stages in forms that stream in place, if any of them can.
+fn streaming_stages(model: &Model, stages: &[Arc<StagePlan>]) -> Option<Vec<Arc<StagePlan>>> {
+    let streaming = |stage: &Arc<StagePlan>| match streaming::streams(model, stages, stage) {
+        streams if streams.is_empty() => stage.clone(),
+        streams => Arc::new(StagePlan::new(
+            model,
+            (stage.step, stage.number),
+            false,
+            streams,
+        )),
+    };
+    let all: Vec<_> = stages.iter().map(streaming).collect();
+    all.iter()
+        .any(|stage| !stage.streams.is_empty())
+        .then_some(all)
 }
 
 /// The mistakes that only the whole step shows.
@@ -248,14 +288,13 @@ fn wrap(model: &Model, stages: &[Arc<StagePlan>]) -> Result<[Option<bool>; 3], S
     Ok(wrap)
 }
 
-fn load(
-    model: &Model,
-    block: &Block,
-    machine: &Machine,
-    stages: &[Arc<StagePlan>],
-    wrap: [Option<bool>; 3],
-) -> Load {
-    let slots: BTreeSet<Slot> = stages.iter().flat_map(|stage| stage.slots()).collect();
+fn load(model: &Model, block: &Block, stages: &[Arc<StagePlan>], wrap: [Option<bool>; 3]) -> Load {
+    let mut slots: BTreeSet<Slot> = stages.iter().flat_map(|stage| stage.slots()).collect();
+    let mut steps_together = 1;
+    for &field in stages.iter().flat_map(|stage| stage.streams.keys()) {
+        slots.remove(&Slot::spare(field));
+        steps_together = 2;
+    }
     let fields = slots.iter().map(|slot| &model.fields[slot.field()]);
     let whole = fields.filter(|field| !field.axes[model.first_axis()..].contains(&false));
     let sizes: Vec<i64> = whole.map(|field| field.ty.size() as i64).collect();
@@ -263,13 +302,8 @@ fn load(
     let largest =
         |stage: &Arc<StagePlan>| stage.kernels.iter().map(|k| k.stencil.operations()).max();
 
-    let axes = Axes {
-        wrap,
-        ..Axes::default()
-    };
     let [one, two, three] =
-        [1, 2, 3].map(|steps| Pass::new(model, block, stages, steps, true, axes).lag());
-    let whole_rows = Tiling::whole_rows(machine, block, bytes);
+        [1, 2, 3].map(|steps| Pass::new(model, block, stages, steps, true, Axes::default()).lag());
     Load {
         bytes,
         operations: stages.iter().filter_map(largest).sum::<usize>() as i64,
@@ -277,6 +311,7 @@ fn load(
         first_lag: one,
         fewest_steps: if stages.len() > 1 { 1 } else { 2 },
         lag: from_fn(|axis| three[axis] - two[axis]),
-        open: from_fn(|x| block.split[x] || wrap[x] == Some(true) && !(x == 2 && whole_rows)),
+        steps_together,
+        periodic: wrap.map(|wraps| wraps == Some(true)),
     }
 }

@@ -34,8 +34,9 @@ pub(crate) struct Load {
     pub(crate) lag: Index,
     /// The fewest steps for which a pass has more than one phase.
     pub(crate) fewest_steps: i64,
-    /// The axes along which a deeper pass recomputes more cells.
-    pub(crate) open: [bool; 3],
+    /// A pass takes a multiple of this many steps.
+    pub(crate) steps_together: i64,
+    pub(crate) periodic: [bool; 3],
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -58,13 +59,16 @@ const LEAST_WORK: i64 = 40_000;
 /// The most steps in a pass. Deeper ones gain nothing that can be measured.
 const DEEPEST: i64 = 24;
 
-/// The share of extra cells that a pass may compute towards other ranks and round wraps. The halos
-/// take about twice this share of extra memory.
+/// The share of extra cells that a pass may compute towards other ranks. The halos take
+/// about twice this share of extra memory.
 const RECOMPUTED: f64 = 1.0 / 16.0;
+
+/// Tiles may span a periodic axis of up to this many cells, and need not lean along it.
+const SPANNED: i64 = 8;
 
 impl Tiling {
     /// Whether tiles can span whole rows, which is best for prefetching and for wraps.
-    pub(crate) fn whole_rows(machine: &Machine, block: &Block, bytes: i64) -> bool {
+    fn whole_rows(machine: &Machine, block: &Block, bytes: i64) -> bool {
         let rows = block.widest[0] * block.widest[1];
         let wanted = if block.widest[0] > 1 { 4 } else { 32 };
         rows >= 8 * machine.threads as i64
@@ -106,17 +110,25 @@ impl Tiling {
         };
         let wanted = tasks(&Self::sized(machine, block, load, 1));
         let mut obstacle = "";
-        for depth in (load.fewest_steps..=DEEPEST).rev() {
+        let whole_rows = Self::whole_rows(machine, block, load.bytes);
+        let depths = (load.fewest_steps..=DEEPEST).rev();
+        for depth in depths.filter(|depth| depth % load.steps_together == 0) {
             let (tiling, lag) = (
                 Self::sized(machine, block, load, depth),
                 load.lag_after(depth),
             );
-            let open = (0..3).filter(|&axis| load.open[axis] && lag[axis] > 0);
+            let open = (0..3).filter(|&axis| block.split[axis] && lag[axis] > 0);
             let recomputed: f64 = open
                 .map(|axis| lag[axis] as f64 / block.thinnest[axis] as f64)
                 .sum();
+            let is_short = |axis: usize| {
+                let spanned = block.shape[axis] <= SPANNED || axis == 2 && whole_rows;
+                load.periodic[axis] && !spanned && block.shape[axis] < 4 * lag[axis]
+            };
             obstacle = if recomputed > RECOMPUTED {
                 "the thinnest block would recompute too many of its neighbours' cells"
+            } else if (0..3).any(is_short) {
+                "a periodic axis is too short for leaning tiles"
             } else if tiling.column < 2 * lag[1] {
                 "the tiles would not fit in the shared cache"
             } else if tasks(&tiling) < wanted {

@@ -6,6 +6,7 @@
 mod oracle;
 mod program;
 mod simulate;
+mod streaming;
 
 use std::cell::Cell;
 
@@ -21,24 +22,22 @@ thread_local! {
     static FORCED: Cell<Option<(Tiling, bool)>> = const { Cell::new(None) };
 }
 
-/// The plain and skewed tilings that a test has asked for, where skewing is `legal`.
-pub(crate) fn forced_tiling<T>(
-    legal: &Result<T, String>,
-) -> Option<(Tiling, Result<Tiling, String>)> {
+/// The plain and skewed tilings that a test has asked for, for steps that go `together`.
+pub(crate) fn forced_tilings(together: i64) -> Option<(Tiling, Result<Tiling, String>)> {
     let (tiling, skewed) = FORCED.get()?;
-    let skewed = if skewed && legal.is_ok() {
-        Ok(tiling)
-    } else {
-        Err("a test says so".to_owned())
-    };
-    Some((tiling, skewed))
+    let depth = tiling.depth.next_multiple_of(together as u64);
+    let skewed = skewed.then_some(Tiling { depth, ..tiling });
+    Some((tiling, skewed.ok_or("a test says so".to_owned())))
 }
 
 fn check<const D: usize>(dice: &mut Dice, device: Device)
 where
     ndarray::Dim<[usize; D]>: ndarray::Dimension,
 {
-    let program = Program::<D>::random(dice);
+    let program = match dice.one_in(3) {
+        true => Program::<D>::streaming(dice),
+        false => Program::<D>::random(dice),
+    };
     if dice.one_in(3) {
         simulate::check::<f32, D>(&program, dice, device);
     } else {
@@ -86,7 +85,7 @@ macro_rules! suite {
     };
 }
 
-suite!(cpu, Device::Cpu, 24);
+suite!(cpu, Device::Cpu, 36);
 // Fewer, since the emulator compiles each kernel twice.
 #[cfg(feature = "cuda")]
 suite!(cuda, Device::Cuda, 6);

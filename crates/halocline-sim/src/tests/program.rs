@@ -102,7 +102,7 @@ impl<const D: usize> Tree<D> {
         }
     }
 
-    fn random(dice: &mut Dice, fields: usize, reach: usize, depth: usize) -> Self {
+    pub fn random(dice: &mut Dice, fields: usize, reach: usize, depth: usize) -> Self {
         let branch = |dice: &mut Dice| Self::random(dice, fields, reach, depth - 1);
         match (depth, dice.roll(0..20)) {
             (1.., 0) => Self::Choose(Box::new(from_fn(|_| branch(dice)))),
@@ -126,7 +126,7 @@ impl<const D: usize> Tree<D> {
 }
 
 impl<const D: usize> FieldData<D> {
-    fn random(dice: &mut Dice, shape: [usize; D], periodic: [bool; D]) -> Self {
+    pub fn random(dice: &mut Dice, shape: [usize; D], periodic: [bool; D]) -> Self {
         let wall = |dice: &mut Dice| match dice.roll(0..3) {
             0 => Boundary::Value(dice.number()),
             1 => Boundary::Mirror,
@@ -150,7 +150,7 @@ impl<const D: usize> FieldData<D> {
         }
     }
 
-    fn points(&self, dice: &mut Dice) -> Vec<[f64; D]> {
+    pub fn points(&self, dice: &mut Dice) -> Vec<[f64; D]> {
         let last = |axis: usize| {
             self.extent[axis] - usize::from(self.sides[axis][0] != Boundary::Periodic)
         };
@@ -161,7 +161,7 @@ impl<const D: usize> FieldData<D> {
 }
 
 impl<const D: usize> Program<D> {
-    pub fn random(dice: &mut Dice) -> Self {
+    pub fn shape(dice: &mut Dice) -> [usize; D] {
         let longest = |axis: usize| {
             if axis + 1 == D {
                 [200, 70, 36][D - 1]
@@ -169,13 +169,17 @@ impl<const D: usize> Program<D> {
                 [0, 40, 15][D - 1]
             }
         };
-        let shape = from_fn(|axis| {
+        from_fn(|axis| {
             if dice.one_in(6) {
                 dice.roll(1..4)
             } else {
                 dice.roll(4..longest(axis))
             }
-        });
+        })
+    }
+
+    pub fn random(dice: &mut Dice) -> Self {
+        let shape = Self::shape(dice);
         let periodic = from_fn(|_| dice.one_in(3));
         let mut fields = vec![FieldData::random(dice, shape, periodic)];
         for _ in 0..dice.roll(0..3) {

@@ -102,6 +102,49 @@ fn large_grids_are_tiled_in_time_on_the_cpu() {
 }
 
 #[test]
+fn a_periodic_axis_within_a_rank_recomputes_nothing() {
+    on_ranks(1, |world| {
+        let mut sim = Sim::new(world, [1600, 800])?;
+        let u = sim.field::<f64>("u", Boundary::Periodic);
+        let heat = sim.step("heat", |s| s.set(u, laplacian(s.get(u), 2)));
+        sim.run(&heat, 12)?;
+        assert_eq!(sim.counters().updates, 12 * 1600 * 800);
+        assert!(sim.explain(&heat)?.contains("halo: 1x1"));
+        Ok(())
+    });
+}
+
+#[test]
+fn opposite_velocities_stream_in_place() {
+    if !on_cpu() {
+        return eprintln!("NOT RUN on this device: only the CPU streams in place");
+    }
+    on_ranks(1, |world| {
+        let mut sim = Sim::with_options(world, [1000, 600], &Options::new().threads(2))?;
+        let f = sim.components::<f64>("f", 4, [Boundary::Periodic, Boundary::Value(0.5)]);
+        let velocities = [[0, 0], [1, -1], [-1, 1], [1, 0]];
+        let step = sim.step("stream", |s| {
+            for (&f, c) in f.iter().zip(velocities) {
+                s.set(f, s.get(f).offset(c.map(|x| -x)) + 1.0);
+            }
+        });
+        let plan = sim.explain(&step)?;
+        assert!(plan.contains("no second buffer: f[1], f[2]\n"), "{plan}");
+        sim.fill(f[1], rough)?;
+        sim.run(&step, 7)?;
+        assert_eq!(sim.counters().passes, 2);
+        for ((i, j), &value) in sim.local(f[1])?.indexed_iter() {
+            let (start, steps) = match j + 7 < 600 {
+                true => (rough([(i + 993) % 1000, j + 7]), 7),
+                false => (0.5, 600 - j),
+            };
+            assert_eq!(value, (0..steps).fold(start, |sum, _| sum + 1.0));
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn stores_that_go_round_the_caches_give_the_same_bits() {
     if !on_cpu() {
         return eprintln!("NOT RUN on this device: only the CPU streams its stores");
