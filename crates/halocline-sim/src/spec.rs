@@ -10,7 +10,8 @@ pub enum Boundary<T> {
     Value(T),
     /// Zero gradient: ghost −k holds cell k − 1, or face k. A short axis reflects again.
     Mirror,
-    /// Like [`Mirror`](Self::Mirror) with the sign changed, so the field is zero at the wall.
+    /// Like [`Mirror`](Self::Mirror) with the sign changed, so a field on cells is zero at the wall.
+    /// A face on the wall is no ghost: steps set it like any other, and must keep it zero.
     OddMirror,
     /// The axis wraps round. Both sides of an axis must say so.
     Periodic,
@@ -45,6 +46,10 @@ impl<T, const D: usize> FieldSpec<T, D> {
     /// Puts the field on the faces across `axis`: face `i` lies between cells `i - 1` and `i`.
     /// Between walls `n` cells have `n + 1` faces, and on a periodic axis `n`. Call it for several
     /// axes to get edges and corners.
+    ///
+    /// Expressions go by index alone: beside cell `i` a step reads face `i`, half a cell lower.
+    /// [`forward_derivative`](halocline_codegen::difference::forward_derivative) and its kin move
+    /// between the two, and nothing checks that they were used.
     #[must_use]
     pub fn faces(mut self, axis: usize) -> Self {
         self.faces.push(axis);

@@ -12,10 +12,28 @@ use crate::cells::{Cells, show};
 use crate::model::{Assignment, Fold, Injection, Model, Recording, StageInfo, names};
 use crate::{Error, Field, Param, Receivers, Reduction, Sources};
 
+/// Calls of `set_in` in one stage.
+const MOST_REGIONS: usize = 1024;
+
+const SET_TWICE: &str = "it is set twice in one stage, where every read sees the old values; \
+                         declare two steps and join them with `sequence`";
+
 /// Describes one update of every cell, on a grid of `D` axes.
 ///
 /// Within a stage every read sees the old values, whatever the order of the calls. The stage first
 /// records, then assigns and reduces, and then injects. A mistake is returned when the step is run.
+///
+/// `'k` ties the expressions to their stage. A function that builds some names it:
+///
+/// ```
+/// use halocline_codegen::Expr;
+/// use halocline_sim::{Field, Stage};
+///
+/// fn upwind<'k>(s: &Stage<'k, 2>, u: Field<f32>, courant: f32) -> Expr<'k, f32> {
+///     let u = s.get(u);
+///     u - Expr::constant(courant) * (u - u.shift(0, -1))
+/// }
+/// ```
 #[derive(Debug)]
 pub struct Stage<'k, const D: usize> {
     builder: Builder<'k>,
@@ -28,6 +46,10 @@ pub struct Stage<'k, const D: usize> {
 struct Draft {
     info: StageInfo,
     written: HashSet<usize>,
+    /// The fields that `set` has been called on.
+    set: HashSet<usize>,
+    /// The calls of `set_in`.
+    regions: usize,
     problem: Option<String>,
 }
 
@@ -109,18 +131,25 @@ impl<'k, const D: usize> Stage<'k, D> {
         self.builder.scalar(names::STEP_NUMBER)
     }
 
-    /// Gives `field` a new value everywhere.
+    /// Gives `field` a new value everywhere. Doing so twice is a mistake, since the first value would
+    /// be lost: to build on it, use a [`sequence`](crate::Sim::sequence).
     ///
     /// `s.set(previous, s.get(u))` beside a new value for `u` copies nothing: if the two fields are
     /// declared alike, they trade buffers.
     pub fn set<T: Element>(&self, field: Field<T>, value: impl IntoExpr<'k, T>) {
-        if let Some(index) = self.written(field) {
-            self.assign(index, self.model.fields[index].cells(), value.into_expr());
+        let Some(index) = self.written(field) else {
+            return;
+        };
+        if !self.draft.borrow_mut().set.insert(index) {
+            return self.refuse(index, SET_TWICE);
         }
+        self.assign(index, self.model.fields[index].cells(), value.into_expr());
     }
 
     /// Gives `field` a new value in a region of global indices. Where assignments overlap, the
     /// later one wins; cells that none covers keep their values.
+    ///
+    /// Each region has a kernel of its own. For many, [`select`](Expr::select) on a `bool` field.
     pub fn set_in<T: Element>(
         &self,
         field: Field<T>,
@@ -130,13 +159,17 @@ impl<'k, const D: usize> Stage<'k, D> {
         let Some(index) = self.written(field) else {
             return;
         };
+        self.draft.borrow_mut().regions += 1;
+        if self.draft.borrow().regions > MOST_REGIONS {
+            let problem = format!("a stage has at most {MOST_REGIONS} regions; use a mask instead");
+            return self.refuse(index, problem);
+        }
         let mut cells = self.model.fields[index].cells();
         let extent: [usize; D] = from_fn(|axis| cells.hi[axis + 3 - D] as usize);
         for (axis, range) in region.iter().enumerate() {
             if range.start > range.end || range.end > extent[axis] {
                 let problem = format!("the region {region:?} is not within its {}", show(extent));
-                self.note::<()>(Err(self.model.fields.error(index, problem)));
-                return;
+                return self.refuse(index, problem);
             }
             cells = cells.with_range(axis + 3 - D, range.start as i64..range.end as i64);
         }
@@ -238,6 +271,10 @@ impl<'k, const D: usize> Stage<'k, D> {
                 false => Ok(index),
             }
         }))
+    }
+
+    fn refuse(&self, field: usize, problem: impl Into<String>) {
+        self.note::<()>(Err(self.model.fields.error(field, problem)));
     }
 
     fn note<T>(&self, result: Result<T, Error>) -> Option<T> {

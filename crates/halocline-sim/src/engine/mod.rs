@@ -6,6 +6,7 @@ mod counters;
 mod cycles;
 mod failure;
 mod halos;
+mod memory;
 mod points;
 mod totals;
 
@@ -19,6 +20,7 @@ pub use counters::Counters;
 use failure::{Failure, PASSES_BETWEEN_CHECKS};
 use halocline_domain::{Decomposition, World};
 use halos::Halos;
+pub(crate) use memory::{Memory, try_resize, try_zeros};
 pub(crate) use points::{Node, Sorted, Traces};
 pub(crate) use totals::Total;
 
@@ -34,6 +36,7 @@ pub(crate) struct Engine {
     pub(crate) machine: Machine,
     pub(crate) backend: Box<dyn Backend>,
     pub(crate) store: Store,
+    pub(crate) memory: Memory,
     pub(crate) counters: Counters,
     /// By receivers.
     pub(crate) traces: HashMap<usize, Traces>,
@@ -49,6 +52,8 @@ pub(crate) struct Engine {
     halo: Index,
     /// The axes on which every buffer has room for a last face, because some field has one.
     overhang: [bool; 3],
+    /// How many of the model's fields `overhang` allows for.
+    fields_seen: usize,
     /// How many of the model's steps `halo` allows for.
     steps_seen: usize,
     plans: HashMap<usize, Rc<StepPlan>>,
@@ -63,6 +68,7 @@ impl Engine {
         grid: Decomposition,
         machine: Machine,
         backend: Box<dyn Backend>,
+        memory: Memory,
     ) -> Self {
         Self {
             world: world.clone(),
@@ -70,6 +76,7 @@ impl Engine {
             machine,
             backend,
             store: Store::default(),
+            memory,
             counters: Counters::default(),
             traces: HashMap::new(),
             results: HashMap::new(),
@@ -79,6 +86,7 @@ impl Engine {
             halos: Halos::new(grid),
             halo: [0; 3],
             overhang: [false; 3],
+            fields_seen: 0,
             steps_seen: 0,
             plans: HashMap::new(),
             passes: HashMap::new(),
@@ -104,13 +112,11 @@ impl Engine {
     /// Widens the layout for what was declared since the last call. Buffers follow when next used.
     pub(crate) fn survey(&mut self, model: &Model) {
         let before = (self.halo, self.overhang);
-        self.overhang =
-            [0, 1, 2].map(|axis| model.fields.iter().any(|(_, field)| field.overhangs(axis)));
-        for (step, _) in model
-            .steps
-            .iter()
-            .filter(|&(step, _)| step >= self.steps_seen)
-        {
+        for (_, field) in model.fields.iter_from(self.fields_seen) {
+            self.overhang = std::array::from_fn(|x| self.overhang[x] || field.overhangs(x));
+        }
+        self.fields_seen = model.fields.len();
+        for (step, _) in model.steps.iter_from(self.steps_seen) {
             let Ok(plan) = StepPlan::new(model, &self.block, &self.machine, step) else {
                 continue;
             };
@@ -139,10 +145,11 @@ impl Engine {
             return Err(planned.expect_err("the survey keeps every plan that can be made"));
         };
         if !self.prepared.contains(&step) {
-            let fitted = plan
-                .slots()
-                .into_iter()
-                .try_for_each(|slot| self.fitted(model, slot).map(drop));
+            let (slots, on_host) = (plan.slots(), !self.machine.on_gpu);
+            let purpose = format_args!("step `{}`", model.steps.name(step));
+            let room = self.require_memory(model, &|it| on_host && slots.contains(&it), 0, purpose);
+            let fit = |&slot: &Slot| self.fitted(model, slot).map(drop);
+            let fitted = room.and_then(|()| slots.iter().try_for_each(fit));
             let ready =
                 fitted.and_then(|()| self.backend.prepare(&plan, &self.block, &mut self.store));
             agree(&self.world, ready)?;

@@ -6,9 +6,9 @@ use halocline_codegen::{Interpreter, Stencil, Value};
 use halocline_domain::Reduce;
 use ndarray::Array2;
 
-use super::{Buffer, Engine, agree};
+use super::{Buffer, Engine, agree, try_resize, try_zeros};
 use crate::Result;
-use crate::cells::{Cells, FAR, Index};
+use crate::cells::{CHUNK, Cells, FAR, Index};
 use crate::model::{Injection, Model};
 use crate::plan::{Scalar, Slot, StepPlan};
 
@@ -80,18 +80,10 @@ impl Traces {
         self.values[row * self.columns() + column].store(value.to_bits(), Ordering::Relaxed);
     }
 
-    /// Makes room for `more` rows.
-    fn reserve(&mut self, more: u64) -> Option<()> {
-        let len = self
-            .rows
-            .checked_add(more.try_into().ok()?)?
-            .checked_mul(self.probes.items.len())?;
-        self.values
-            .try_reserve(len.saturating_sub(self.values.len()))
-            .ok()?;
-        self.values
-            .resize_with(len.max(self.values.len()), AtomicU64::default);
-        Some(())
+    /// Makes room for `rows` rows in all.
+    fn reserve(&mut self, rows: usize, purpose: &str) -> Result<()> {
+        let len = rows.saturating_mul(self.columns()).max(self.values.len());
+        try_resize(&mut self.values, len, purpose)
     }
 }
 
@@ -110,15 +102,9 @@ impl Engine {
                 let each_step = recordings()
                     .filter(|other| other.receivers == recording.receivers)
                     .count();
-                let rows = steps.saturating_mul(each_step as u64);
-                self.traces_of(model, recording.receivers)
-                    .reserve(rows)
-                    .ok_or_else(|| {
-                        model.receivers.error(
-                            recording.receivers,
-                            format!("there is no memory for {rows} more rows"),
-                        )
-                    })
+                let held = self.traces_of(model, recording.receivers).rows;
+                let rows = held.saturating_add((steps as usize).saturating_mul(each_step));
+                self.reserve_traces(model, recording.receivers, rows)
             });
             agree(&self.world, reserved)?;
         }
@@ -132,6 +118,23 @@ impl Engine {
                     .collect()
             })
             .collect()
+    }
+
+    /// Makes room for `rows` rows in all. It fails now, and not after a long run, if the ranks of
+    /// this node could not each take them.
+    pub(crate) fn reserve_traces(
+        &mut self,
+        model: &Model,
+        receivers: usize,
+        rows: usize,
+    ) -> Result<()> {
+        let name = model.receivers.name(receivers);
+        let purpose = format!("{rows} rows of the traces of receivers `{name}`");
+        let taken = model.receivers[receivers].len() * self.world.node_size();
+        let columns = taken + self.traces_of(model, receivers).columns();
+        let bytes = rows as u128 * columns as u128 * size_of::<f64>() as u128;
+        self.require_memory(model, &|_| false, bytes, &purpose)?;
+        self.traces_of(model, receivers).reserve(rows, &purpose)
     }
 
     fn traces_of(&mut self, model: &Model, receivers: usize) -> &mut Traces {
@@ -164,25 +167,27 @@ impl Engine {
             return Ok(Array2::zeros((0, points)));
         };
         let (rows, columns) = (traces.rows, traces.probes.items.len());
-        let mut all = vec![0u64; rows * points];
+        let purpose = format!("the traces of `{}`", model.receivers.name(receivers));
+        let mut all = agree(&self.world, try_zeros::<u64>(rows * points, purpose))?;
         for (_, (column, point)) in &traces.probes.items {
             for row in 0..rows {
                 let value = &traces.values[row * columns + column];
                 all[row * points + point] = value.load(Ordering::Relaxed);
             }
         }
-        self.world.all_reduce(&mut all, Reduce::Or)?;
-        let values = all.into_iter().map(f64::from_bits).collect();
+        for chunk in all.chunks_mut(CHUNK as usize) {
+            self.world.all_reduce(chunk, Reduce::Or)?;
+        }
+        let values = bytemuck::cast_vec(all);
         Ok(Array2::from_shape_vec((rows, points), values).expect("one value a row and point"))
     }
 
-    /// Makes `all` the untaken traces of their receivers, and leaves the others with none.
+    /// Makes `all` the untaken traces of their receivers, and leaves the others with none. Their
+    /// rows must have been [reserved](Self::reserve_traces).
     pub(crate) fn replace_traces(&mut self, model: &Model, all: &[(usize, Array2<f64>)]) {
         self.traces.values_mut().for_each(|traces| traces.rows = 0);
         for (receivers, rows) in all {
             let traces = self.traces_of(model, *receivers);
-            let len = rows.nrows() * traces.probes.items.len();
-            traces.values.resize_with(len, AtomicU64::default);
             traces.rows = rows.nrows();
             for &(_, (column, point)) in &traces.probes.items {
                 for (row, &value) in rows.column(point).iter().enumerate() {

@@ -7,6 +7,7 @@ mod field;
 mod points;
 mod stage;
 
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -39,6 +40,8 @@ pub(crate) struct Table<T> {
     sim: u64,
     kind: &'static str,
     entries: Vec<(String, Result<T, String>)>,
+    /// The places of the entries that were declared well, by name.
+    places: HashMap<String, usize>,
     digest: u64,
 }
 
@@ -87,6 +90,7 @@ impl<T: Hash> Table<T> {
             sim,
             kind,
             entries: Vec::new(),
+            places: HashMap::new(),
             digest: 0,
         }
     }
@@ -96,6 +100,9 @@ impl<T: Hash> Table<T> {
             entry = Err("its name holds a NUL character".to_owned());
         } else if self.find(name).is_some() {
             entry = Err("that name is taken; give each its own".to_owned());
+        }
+        if entry.is_ok() {
+            self.places.insert(name.to_owned(), self.entries.len());
         }
         self.digest = digest((self.digest, name, &entry));
         self.entries.push((name.to_owned(), entry));
@@ -147,14 +154,17 @@ impl<T> Table<T> {
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<usize> {
-        self.iter()
-            .map(|(index, _)| index)
-            .find(|&index| self.name(index) == name)
+        self.places.get(name).copied()
     }
 
     /// The entries that were declared well.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &T)> {
-        let entries = self.entries.iter().enumerate();
+        self.iter_from(0)
+    }
+
+    /// Those of them from the place `first` on.
+    pub(crate) fn iter_from(&self, first: usize) -> impl Iterator<Item = (usize, &T)> {
+        let entries = (first..).zip(&self.entries[first..]);
         entries.filter_map(|(index, (_, entry))| Some((index, entry.as_ref().ok()?)))
     }
 }

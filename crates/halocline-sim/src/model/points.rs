@@ -50,7 +50,8 @@ impl Points {
                 let last = field.extent[axis] - i64::from(!field.periodic()[axis]);
                 if !(0.0..=last as f64).contains(&at[axis]) {
                     return Err(format!(
-                        "point {point} at {:?} lies outside the grid, whose axis {} runs from 0 to {last}",
+                        "point {point} at {:?} lies outside the grid, whose axis {} runs from 0 to {last} \
+                         (positions are in indices)",
                         &at[first..],
                         axis - first,
                     ));

@@ -11,6 +11,7 @@ use ndarray::{ArrayD, ArrayView, ArrayView2, ArrayViewD, Dimension};
 use super::files::{file_error, with_stored};
 use crate::Result;
 use crate::cells::show;
+use crate::engine::{Memory, try_zeros};
 use crate::formats::npy::{self, Mask, NpyReader, Stored};
 use crate::formats::png;
 
@@ -47,12 +48,11 @@ pub fn write_png<T: Element>(path: impl AsRef<Path>, values: ArrayView2<'_, T>) 
 
 fn read<S: Stored<Cell: Element>, T: Element>(path: &Path) -> Result<ArrayD<T>> {
     let reader = NpyReader::open(path)?;
-    let (shape, mut cells) = (reader.shape(), Vec::new());
-    let too_large = || file_error(path, format!("{} values do not fit in memory", show(shape)));
-    let len = shape.iter().product();
-    cells.try_reserve_exact(len).map_err(|_| too_large())?;
-    cells.resize(len, S::Cell::default());
-    let mut cells = ArrayD::from_shape_vec(shape, cells).map_err(|_| too_large())?;
+    let (shape, len) = (reader.shape(), reader.shape().iter().product());
+    let purpose = format!("the {} values of `{}`", show(shape), path.display());
+    Memory::from_env()?.require(len as u128 * size_of::<T>() as u128, &purpose)?;
+    let cells = ArrayD::from_shape_vec(shape, try_zeros::<S::Cell>(len, purpose)?);
+    let mut cells = cells.map_err(|error| file_error(path, error.to_string()))?;
     reader.read_box::<S>(&vec![0; shape.len()], cells.view_mut())?;
     Ok(cells.mapv_into_any(same))
 }
@@ -61,10 +61,16 @@ fn write<S: Stored<Cell: Element>, T: Element>(
     path: &Path,
     values: ArrayViewD<'_, T>,
 ) -> Result<()> {
-    let (shape, cells) = (values.shape(), values.mapv(same));
+    let shape = values.shape();
     let staged = npy::stage::<S>(path, shape)?;
-    npy::write_box::<S>(staged.path(), shape, &vec![0; shape.len()], cells.view())
-        .map_err(|error| file_error(path, format!("it was left as it was: {error}")))?;
+    npy::write_box_as::<S, T>(
+        staged.path(),
+        shape,
+        &vec![0; shape.len()],
+        values.view(),
+        same,
+    )
+    .map_err(|error| file_error(path, format!("it was left as it was: {error}")))?;
     Ok(staged.commit()?)
 }
 

@@ -6,15 +6,15 @@ use std::sync::Mutex;
 
 use halocline_codegen::{Element, Float, Type};
 use ndarray::{
-    Array, ArrayBase, ArrayView, ArrayView3, ArrayViewMut, ArrayViewMut3, Axis, Dim, Dimension,
-    Ix3, RawData, Slice,
+    ArrayBase, ArrayView, ArrayView3, ArrayViewMut, ArrayViewMut3, Axis, Dim, Dimension, Ix3,
+    RawData, Slice,
 };
 
 use super::Sim;
-use crate::cells::{Cells, Index, show, unpad};
+use crate::cells::{Cells, Index, unpad};
 use crate::engine::{Total, agree};
 use crate::model::Fold;
-use crate::plan::{Block, Slot};
+use crate::plan::Slot;
 use crate::{Field, Result};
 
 /// Fewer cells than this are not worth waking the threads for.
@@ -161,6 +161,7 @@ impl<const D: usize> Sim<D> {
         field: usize,
         cells: &Cells,
     ) -> Result<ArrayView3<'_, T>> {
+        self.engine.require_on_host(&self.model, field)?;
         let buffer = self.engine.store.get(Slot::current(field));
         buffer
             .ok_or_else(|| self.model.fields.error(field, "it is too large for memory"))?
@@ -169,62 +170,15 @@ impl<const D: usize> Sim<D> {
 
     /// The values that this rank holds, for changing.
     pub(super) fn own_mut<T: Element>(&mut self, field: usize) -> Result<ArrayViewMut3<'_, T>> {
+        self.engine.survey(&self.model);
+        self.engine.require_on_host(&self.model, field)?;
         self.mark_dirty(field);
         let owned = self.owned_cells(field);
         self.engine
             .fitted(&self.model, Slot::current(field))?
             .view_mut(&owned)
     }
-
-    /// The part of `field` that lies in `wanted`, on the root.
-    pub(super) fn gather_cells<T: Element>(
-        &self,
-        field: usize,
-        wanted: &Cells,
-    ) -> Result<Option<Array<T, Ix3>>> {
-        let (world, info) = (self.world(), &self.model.fields[field]);
-        let part = |rank| {
-            Block::new(self.decomposition(), rank)
-                .unique(info)
-                .intersect(wanted)
-        };
-        let shape: [usize; 3] = from_fn(|axis| wanted.len(axis) as usize);
-        let ready = self.view::<T>(field, &part(world.rank())).and_then(|ours| {
-            let mut all = Vec::new();
-            if world.is_root() {
-                let len = wanted.count() as usize;
-                let no_room = |_| {
-                    self.model
-                        .fields
-                        .error(field, "there is no memory to gather it")
-                };
-                all.try_reserve_exact(len).map_err(no_room)?;
-                all.resize(len, T::default());
-            }
-            Ok((ours, all))
-        });
-        let (ours, all) = agree(world, ready)?;
-        let mut all = Array::from_shape_vec(shape, all)
-            .ok()
-            .filter(|_| world.is_root());
-        // One rank at a time, so that the root holds no second copy.
-        for rank in (0..world.size()).filter(|&rank| !part(rank).is_empty()) {
-            match &mut all {
-                Some(all) if rank == 0 => within(all.view_mut(), &part(0), wanted.lo).assign(&ours),
-                Some(all) => decode(
-                    &world.receive(rank, TAG)?,
-                    within(all.view_mut(), &part(rank), wanted.lo),
-                ),
-                None if rank == world.rank() => world.send(&encode(ours), 0, TAG)?,
-                None => (),
-            }
-        }
-        Ok(all)
-    }
 }
-
-/// The tag of our messages in a gather or scatter.
-const TAG: u16 = halocline_domain::World::MAX_TAG;
 
 impl<const D: usize> Sim<D>
 where
@@ -246,54 +200,10 @@ where
         self.own_mut(self.model.fields.check(field.0)?)
             .map(unpadded)
     }
-
-    /// The whole of `field`, on the root rank. The others get `None`. Collective.
-    pub fn gather<T: Element>(&self, field: Field<T>) -> Result<Option<Array<T, Dim<[usize; D]>>>> {
-        let field = self.open_field("gather", field)?;
-        Ok(self
-            .gather_cells(field, &self.model.fields[field].cells())?
-            .map(unpadded))
-    }
-
-    /// Sets the whole of `field` from the root rank's `values`. Those of the others are ignored.
-    /// Collective.
-    pub fn scatter<T: Element>(
-        &mut self,
-        field: Field<T>,
-        values: Option<ArrayView<'_, T, Dim<[usize; D]>>>,
-    ) -> Result<()> {
-        let field = self.open_field("scatter", field)?;
-        let (world, info) = (self.world().clone(), self.model.fields[field].clone());
-        let shape = unpad::<D>(info.extent);
-        let values = match values {
-            _ if !world.is_root() => Ok(None),
-            Some(values) if values.shape() == shape => Ok(values.into_dyn().into()),
-            Some(values) => Err(format!(
-                "the array holds {} values but the field is {}",
-                show(values.shape()),
-                show(shape)
-            )),
-            None => Err("the root rank gave no array to scatter".to_owned()),
-        };
-        let values = values.map_err(|problem| self.model.fields.error(field, problem));
-        let Some(values) = agree(&world, self.own_mut::<T>(field).and(values))? else {
-            decode(&world.receive(0, TAG)?, self.own_mut::<T>(field)?);
-            return Ok(());
-        };
-        let values = (D..3).fold(values, |values, _| values.insert_axis(Axis(0)));
-        let values = values.into_dimensionality().expect("padded to three axes");
-        for rank in 1..world.size() {
-            let part = Block::new(self.decomposition(), rank).owned(&info);
-            world.send(&encode(within(values, &part, [0; 3])), rank, TAG)?;
-        }
-        let ours = within(values, &self.owned_cells(field), [0; 3]);
-        self.own_mut(field)?.assign(&ours);
-        Ok(())
-    }
 }
 
 /// The part `cells` of an array whose first element is at `origin`.
-fn within<S: RawData>(
+pub(super) fn within<S: RawData>(
     mut array: ArrayBase<S, Ix3>,
     cells: &Cells,
     origin: Index,
@@ -312,30 +222,10 @@ fn within<S: RawData>(
     array
 }
 
-fn unpadded<S: RawData, E: Dimension>(array: ArrayBase<S, Ix3>) -> ArrayBase<S, E> {
+pub(super) fn unpadded<S: RawData, E: Dimension>(array: ArrayBase<S, Ix3>) -> ArrayBase<S, E> {
     let extra = 3 - E::NDIM.expect("a fixed number of axes");
     let array = (0..extra).fold(array.into_dyn(), |array, _| {
         array.index_axis_move(Axis(0), 0)
     });
     array.into_dimensionality().expect("the padding is gone")
-}
-
-fn encode<T: Element>(values: ArrayView3<'_, T>) -> Vec<u8> {
-    let bytes = |&value: &T| halocline_codegen::Value::from(value).bits().to_le_bytes();
-    values
-        .iter()
-        .flat_map(|value| bytes(value).into_iter().take(T::TYPE.size()))
-        .collect()
-}
-
-fn decode<T: Element>(bytes: &[u8], mut values: ArrayViewMut3<'_, T>) {
-    for (value, bytes) in values.iter_mut().zip(bytes.chunks(T::TYPE.size())) {
-        let bits = bytes
-            .iter()
-            .rev()
-            .fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-        *value = halocline_codegen::Value::from_bits(T::TYPE, bits)
-            .get()
-            .expect("made with this type");
-    }
 }

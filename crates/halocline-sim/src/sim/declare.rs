@@ -11,11 +11,19 @@ use crate::model::{FieldInfo, Points, SourceInfo};
 use crate::plan::Slot;
 use crate::{Field, FieldSpec, Param, Receivers, Reduction, Result, Sources, Stage, Step, stage};
 
+/// Fields of one simulation, each component counted.
+const MOST_FIELDS: usize = 16_384;
+/// Stages of one step.
+const MOST_STAGES: usize = 4096;
+
 impl<const D: usize> Sim<D> {
     /// Declares a field, all zeros. `spec` is a [`Boundary`](crate::Boundary) for all sides, an array
     /// of one an axis, an array of `[low, high]` pairs, or a [`FieldSpec`].
     pub fn field<T: Element>(&mut self, name: &str, spec: impl Into<FieldSpec<T, D>>) -> Field<T> {
-        let entry = FieldInfo::new(&spec.into(), self.model.shape);
+        let entry = match self.model.fields.len() {
+            ..MOST_FIELDS => FieldInfo::new(&spec.into(), self.model.shape),
+            _ => Err(too_many_fields()),
+        };
         let key = self.model_mut().fields.declare(name, entry);
         if let Ok(field) = self.model.fields.check(key) {
             // This takes no memory yet. Should even its size be refused, its first use says so.
@@ -26,19 +34,30 @@ impl<const D: usize> Sim<D> {
 
     /// Declares a field of `components` values a cell, named `name[0]`, `name[1]` and so on. Each
     /// component is a field of its own, and is exchanged only where it is read.
+    ///
+    /// A `Sim` has at most 16,384 fields. Asking for more components than that gives 16,385 handles,
+    /// none of which can be used.
     pub fn components<T: Element>(
         &mut self,
         name: &str,
         components: usize,
         spec: impl Into<FieldSpec<T, D>>,
     ) -> Vec<Field<T>> {
+        if components > MOST_FIELDS {
+            let key = self
+                .model_mut()
+                .fields
+                .declare(name, Err(too_many_fields()));
+            return vec![Field(key, PhantomData); MOST_FIELDS + 1];
+        }
         let spec = spec.into();
         (0..components)
             .map(|component| self.field(&format!("{name}[{component}]"), spec.clone()))
             .collect()
     }
 
-    /// Declares a scalar that steps read with [`Stage::param`].
+    /// Declares a scalar that steps read with [`Stage::param`]. It must have the type of the
+    /// expressions that it meets, so give `f32` fields `f32` parameters.
     pub fn param<T: Element>(&mut self, name: &str, value: T) -> Param<T> {
         Param(
             self.model_mut().params.declare(name, Ok(value.into())),
@@ -77,7 +96,8 @@ impl<const D: usize> Sim<D> {
                 series,
             }),
             false => Err(format!(
-                "there are {points} points, but the series has {columns} columns"
+                "there are {points} points, but the series has {columns} columns; it needs a row for \
+                 each step and a column for each point"
             )),
         };
         Sources(self.model_mut().sources.declare(name, entry))
@@ -90,6 +110,9 @@ impl<const D: usize> Sim<D> {
     }
 
     /// Declares a step of one stage. `body` is called once, now, to describe it.
+    ///
+    /// A Rust number that it uses is compiled in; use a [parameter](Self::param) for one that changes.
+    /// It cannot borrow the `Sim`, so take [`shape`](Self::shape) and the like beforehand.
     pub fn step(&mut self, name: &str, body: impl for<'k> FnOnce(&Stage<'k, D>)) -> Step {
         let stage = stage::build(&self.model, name, body);
         Step(
@@ -109,9 +132,18 @@ impl<const D: usize> Sim<D> {
             .collect();
         let entry = match stages {
             Ok(stages) if stages.is_empty() => Err("it has no stages".to_owned()),
-            Ok(stages) => Ok(stages.concat()),
+            Ok(stages) => match stages.iter().map(|stages| stages.len()).sum::<usize>() {
+                count if count > MOST_STAGES => {
+                    Err(format!("it has {count} stages; the limit is {MOST_STAGES}"))
+                }
+                _ => Ok(stages.concat()),
+            },
             Err(error) => Err(error.to_string()),
         };
         Step(self.model_mut().steps.declare(name, entry))
     }
+}
+
+fn too_many_fields() -> String {
+    format!("a `Sim` has at most {MOST_FIELDS} fields, each component counted")
 }

@@ -7,6 +7,7 @@ mod data;
 mod declare;
 mod files;
 mod frames;
+mod gather;
 mod options;
 mod padded;
 mod run;
@@ -22,7 +23,7 @@ pub use options::{Device, Options};
 
 use crate::cells::{pad, show, unpad};
 use crate::cpu::{self, Cpu};
-use crate::engine::{Backend, Engine, agree};
+use crate::engine::{Backend, Engine, Memory, agree};
 use crate::model::Model;
 use crate::plan::Machine;
 use crate::{Error, Result};
@@ -70,9 +71,10 @@ impl<const D: usize> Sim<D> {
                 None => Pool::from_env(world.core_share())?,
             };
             let device = options.chosen_device()?;
-            Ok((device, backend(world, device, pool, options)?))
+            let backend = backend(world, device, pool, options)?;
+            Ok((device, backend, Memory::from_env()?))
         };
-        let (device, backend) = agree(world, tools())?;
+        let (device, backend, memory) = agree(world, tools())?;
         world.require_same("the device", format_args!("{device:?}"))?;
 
         let own = cpu::machine(backend.pool().threads());
@@ -93,7 +95,7 @@ impl<const D: usize> Sim<D> {
         Ok(Self {
             model: Rc::new(model),
             serial: least[3],
-            engine: Engine::new(world, grid, machine, backend),
+            engine: Engine::new(world, grid, machine, backend, memory),
             dirty: [0; 4],
         })
     }
@@ -132,7 +134,8 @@ fn backend(
         Device::Cuda => Ok(Box::new(crate::cuda::Gpu::new(world, pool, flush)?)),
         #[cfg(not(feature = "cuda"))]
         Device::Cuda => Err(Error::setup(
-            "the device is `cuda`, but this build has only `cpu`; build with the feature `cuda`",
+            "HALOCLINE_DEVICE or `Options::device` asks for `cuda`, but this build has only `cpu`; \
+             build with the feature `cuda`",
         )),
     }
 }

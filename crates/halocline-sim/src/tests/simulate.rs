@@ -145,8 +145,11 @@ where
                 param: s.param(knob),
                 step_number: s.step_number(),
             };
-            for (field, region, tree) in &stage.assignments {
-                match region {
+            for (number, (field, region, tree)) in stage.assignments.iter().enumerate() {
+                // `set` refuses a second call, but a region may be the whole field.
+                let again = stage.assignments[..number].iter().any(|it| it.0 == *field);
+                let whole = again.then(|| program.fields[*field].extent.map(|len| 0..len));
+                match region.as_ref().or(whole.as_ref()) {
                     Some(region) => s.set_in(fields[*field], region.clone(), tree.expr(&leaves)),
                     None => s.set(fields[*field], tree.expr(&leaves)),
                 }

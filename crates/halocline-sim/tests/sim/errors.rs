@@ -1,7 +1,7 @@
 //! Bad input gives every rank the same clear error, and loses nothing.
 
 use halocline_codegen::laplacian;
-use halocline_domain::World;
+use halocline_domain::{World, launch_threads};
 use halocline_sim::{Boundary, Field, FieldSpec, Options, Result, Sim, Step};
 use ndarray::Array2;
 
@@ -9,7 +9,10 @@ use crate::on_ranks;
 
 /// `mistake` must fail on all of 3 ranks with one message that holds `words`, and leave `u` intact.
 #[track_caller]
-fn refused(words: &[&str], mistake: impl Fn(&World, &mut Sim<2>, Field<f64>) -> Result<()> + Sync) {
+pub(crate) fn refused(
+    words: &[&str],
+    mistake: impl Fn(&World, &mut Sim<2>, Field<f64>) -> Result<()> + Sync,
+) {
     let messages = on_ranks(3, |world| {
         let mut sim = Sim::new(world, [6, 4])?;
         let u = sim.field::<f64>("u", Boundary::Mirror);
@@ -30,7 +33,7 @@ fn refused(words: &[&str], mistake: impl Fn(&World, &mut Sim<2>, Field<f64>) -> 
 }
 
 #[track_caller]
-fn bad_step(words: &[&str], declare: impl Fn(&mut Sim<2>, Field<f64>) -> Step + Sync) {
+pub(crate) fn bad_step(words: &[&str], declare: impl Fn(&mut Sim<2>, Field<f64>) -> Step + Sync) {
     refused(words, |_, sim, u| {
         let step = declare(sim, u);
         sim.run(&step, 1)
@@ -46,6 +49,9 @@ fn bad_steps_are_named() {
         sim.step("s", |s| s.set(u, s.get(u).shift(2, 1)))
     });
     bad_step(&["does nothing"], |sim, _| sim.step("s", |_| ()));
+    bad_step(&["field `u`", "set twice", "`sequence`"], |sim, u| {
+        sim.step("s", |s| [1.0, 2.0].into_iter().for_each(|x| s.set(u, x)))
+    });
     bad_step(&["no stages"], |sim, _| sim.sequence("s", &[]));
     bad_step(&["field `u`", "6x4"], |sim, u| {
         sim.step("s", |s| s.set_in(u, [0..7, 0..1], 0.0))
@@ -148,6 +154,18 @@ fn ranks_that_disagree_are_told_how() {
         messages[0] == messages[1] && messages[0].contains("steps declared"),
         "{messages:?}"
     );
+}
+
+#[test]
+fn a_call_that_one_rank_makes_alone_is_named() {
+    let ended = launch_threads(2, |world| {
+        let mut sim = Sim::new(world, [8])?;
+        let u = sim.field::<f64>("u", Boundary::Mirror);
+        world.is_root().then(|| sim.sum(u)).transpose()
+    });
+    let message = ended.unwrap_err().to_string();
+    let words = "rank 1 ended while others waited for all ranks to sum field `u`";
+    assert!(message.contains(words), "{message}");
 }
 
 #[test]

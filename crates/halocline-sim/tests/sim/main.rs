@@ -6,6 +6,7 @@ mod cuda;
 mod errors;
 mod features;
 mod frames;
+mod limits;
 mod stale;
 mod work;
 

@@ -1,4 +1,4 @@
-//! Bad files and flags: `heat` names the cause at once and one time, and harms no file.
+//! Bad files, flags and variables: `heat` names the cause at once and one time, and harms no file.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -57,6 +57,8 @@ pub fn add(suite: &mut Suite) {
     suite.check(Setup::Mpich, name, &heat, |launcher| {
         refuses(launcher, &Job::ranks(2), true)
     });
+    let name = "heat refuses bad variables and too little memory";
+    suite.check(Setup::OpenMpi, name, &heat, variables);
     let name = "heat built without MPI refuses mpirun";
     suite.check(Setup::OpenMpi, name, &[], without_mpi);
 }
@@ -114,6 +116,22 @@ fn refuses(launcher: &Launcher, base: &Job, only_marked: bool) -> Result<()> {
         ensure!(!output.stdout.contains("sum="), "a result\n{transcript}");
         ensure!(files(launcher)? == before, "files changed\n{transcript}");
     }
+    Ok(())
+}
+
+fn variables(launcher: &Launcher) -> Result<()> {
+    let heat = |job: Job| job.program(&program()).args(["--steps", "1"]);
+    for (variable, value) in [
+        ("HALOCLINE_DEVICE", "gpu"),
+        ("HALOCLINE_MEMORY_MIB", "4G"),
+        ("HALOCLINE_THREADS", "0"),
+    ] {
+        let job = heat(Job::alone()).env(variable, value);
+        launcher.run(&job.fails(10, &[variable, value]))?;
+    }
+    // The default grid takes two buffers of over 16 MiB. One rank's part of both would fit.
+    let job = heat(Job::ranks(2)).env("HALOCLINE_MEMORY_MIB", "31");
+    launcher.run(&job.fails(10, &["out of memory for step `heat`", "31.0 MiB"]))?;
     Ok(())
 }
 

@@ -13,4 +13,4 @@ mod write;
 
 pub(crate) use self::dtype::{Mask, Stored};
 pub(crate) use self::read::NpyReader;
-pub(crate) use self::write::{create, stage, write_box, write_interleaved};
+pub(crate) use self::write::{create, stage, write_box, write_box_as, write_interleaved};

@@ -44,19 +44,31 @@ pub(crate) fn write_box<T: Stored>(
     start: &[usize],
     values: ArrayViewD<'_, T::Cell>,
 ) -> Result<(), FileError> {
+    write_box_as::<T, T::Cell>(staged, shape, start, values, |value| value)
+}
+
+/// Like [`write_box`], for values that `convert` turns into cells on their way.
+pub(crate) fn write_box_as<T: Stored, V: Copy>(
+    staged: &Path,
+    shape: &[usize],
+    start: &[usize],
+    values: ArrayViewD<'_, V>,
+    convert: impl Fn(V) -> T::Cell,
+) -> Result<(), FileError> {
     naming(staged, || header::data_bytes(T::DTYPE, shape))?;
     let first_value = header::encode(T::DTYPE, shape).len() as u64;
-    write_interleaved(staged, first_value, (shape, 1), start, &[values])
+    write_interleaved(staged, first_value, (shape, 1), start, &[values], convert)
 }
 
 /// Like [`write_box`], for any C-ordered array at `offset` in a file, with `width` values at each
 /// index. `components` gives the first of those, and the rest are zero.
-pub(crate) fn write_interleaved<T: Pod>(
+pub(crate) fn write_interleaved<V: Copy, T: Pod>(
     path: &Path,
     offset: u64,
     (shape, width): (&[usize], usize),
     start: &[usize],
-    components: &[ArrayViewD<'_, T>],
+    components: &[ArrayViewD<'_, V>],
+    convert: impl Fn(V) -> T,
 ) -> Result<(), FileError> {
     naming(path, || {
         let extent = components[0].shape();
@@ -77,7 +89,8 @@ pub(crate) fn write_interleaved<T: Pod>(
                 ArrayViewMutD::from_shape([&piece.extent[..], &[width]].concat(), &mut cells)
                     .expect("a piece's cells fill its extent");
             for (mut into, values) in all.axis_iter_mut(Axis(shape.len())).zip(components) {
-                into.assign(&values.slice_each_axis(|axis| piece.range(axis)));
+                let values = values.slice_each_axis(|axis| piece.range(axis));
+                into.zip_mut_with(&values, |cell, &value| *cell = convert(value));
             }
             let offset = offset + (piece.first * width * size_of::<T>()) as u64;
             file.write_all_at(bytemuck::cast_slice(&cells), offset)?;

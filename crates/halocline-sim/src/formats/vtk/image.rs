@@ -69,6 +69,7 @@ impl Image {
             (&[nz, ny, nx], self.arrays[array].components),
             &[z, y, x],
             &reversed.collect::<Vec<_>>(),
+            |value| value,
         )
     }
 

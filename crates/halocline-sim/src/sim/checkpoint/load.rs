@@ -8,17 +8,14 @@ use halocline_domain::Reduce;
 use ndarray::{Array2, Array3};
 
 use super::{checksum, describe_axes, positions_checksum};
-use crate::cells::{Cells, show};
-use crate::engine::agree;
+use crate::cells::show;
+use crate::engine::{agree, try_zeros};
 use crate::formats::checkpoint::{self, ArrayFile, Checksum, MANIFEST, Manifest, Named};
 use crate::formats::npy::{Mask, NpyReader, Stored};
 use crate::model::Table;
 use crate::sim::files::{file_error, in_file, with_stored};
 use crate::sim::run::LAST_STEP_NUMBER;
 use crate::{Error, Result, Sim};
-
-/// How many values are held at a time to check a file.
-const CHUNK: i64 = 1 << 19;
 
 /// A manifest's entries, by the declarations that they belong to.
 #[derive(Default)]
@@ -52,8 +49,10 @@ impl<const D: usize> Sim<D> {
 
         self.check_fields(folder, &matched.fields)?;
         let traces = matched.traces.iter().map(|&(receivers, array)| {
-            let rows = read_traces(&folder.join(&array.file), array)?;
-            Ok((receivers, rows))
+            let path = folder.join(&array.file);
+            let reader = open::<f64>(&path, array)?;
+            (self.engine).reserve_traces(&self.model, receivers, array.shape[0])?;
+            Ok((receivers, read_traces(&reader, &path, array)?))
         });
         let traces: Vec<_> = agree(&world, traces.collect())?;
 
@@ -141,7 +140,7 @@ impl<const D: usize> Sim<D> {
         self.own_mut::<S::Cell>(field)?;
         let info = &self.model.fields[field];
         let mut sum = 0u64;
-        for cells in chunks(self.engine.block.unique(info)) {
+        for cells in self.engine.block.unique(info).chunks() {
             let mut values = Array3::default([0, 1, 2].map(|axis| cells.len(axis) as usize));
             let start = info.on_axes(cells.lo.map(|index| index as usize));
             reader.read_box::<S>(&start, in_file(values.view_mut(), info))?;
@@ -212,9 +211,10 @@ fn open<S: Stored>(path: &Path, array: &ArrayFile) -> Result<NpyReader> {
     Err(file_error(path, problem))
 }
 
-fn read_traces(path: &Path, array: &ArrayFile) -> Result<Array2<f64>> {
-    let reader = open::<f64>(path, array)?;
-    let mut rows = Array2::zeros((array.shape[0], array.shape[1]));
+fn read_traces(reader: &NpyReader, path: &Path, array: &ArrayFile) -> Result<Array2<f64>> {
+    let shape = [array.shape[0], array.shape[1]];
+    let zeros = try_zeros(shape[0] * shape[1], format_args!("`{}`", path.display()))?;
+    let mut rows = Array2::from_shape_vec(shape, zeros).expect("the reader took this shape");
     reader.read_box::<f64>(&[0, 0], rows.view_mut().into_dyn())?;
     if Checksum::of(rows.iter().map(|value: &f64| value.to_bits())) != array.checksum.0 {
         return Err(damaged(path, "the traces"));
@@ -225,12 +225,4 @@ fn read_traces(path: &Path, array: &ArrayFile) -> Result<Array2<f64>> {
 fn damaged(path: &Path, what: &str) -> Error {
     let problem = format!("the file is damaged: the values of {what} do not match their checksum");
     file_error(path, problem)
-}
-
-/// Boxes of at most [`CHUNK`] cells that cover `cells`.
-fn chunks(cells: Cells) -> impl Iterator<Item = Cells> {
-    let how_many = |each: i64| (CHUNK / each.max(1)).max(1);
-    let slabs = cells.slices(0, how_many(cells.len(1) * cells.len(2)));
-    let rows = slabs.flat_map(move |slab| slab.slices(1, how_many(slab.len(2))));
-    rows.flat_map(|rows| rows.slices(2, CHUNK))
 }

@@ -12,7 +12,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value as Json, json};
 use tempfile::tempdir;
 
-use super::{Wave, assert_says, contents, on, save};
+use super::{Wave, assert_says, contents, expected, loaded, on, save};
 
 /// Why a load fails, if it does. All ranks must say the same, and a failure must change nothing.
 fn refusal(ranks: usize, folder: &Path) -> Option<String> {
@@ -200,35 +200,71 @@ fn pointers(value: &Json, at: &str) -> Vec<String> {
     inside.into_iter().flat_map(below).collect()
 }
 
+fn runner() -> TestRunner {
+    TestRunner::new(Config {
+        cases: std::env::var("PROPTEST_CASES").map_or(150, |n| n.parse().unwrap()),
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })
+}
+
+/// A place, how many bytes to cut there, and those to put in.
+type Splice = (Index, usize, Vec<u8>);
+
+fn splices() -> impl Strategy<Value = Splice> {
+    let byte = prop_oneof![any::<u8>(), b'0'..=b'9', Just(b' ')];
+    let cut = prop_oneof![4 => 0..2usize, 1 => 0..5000usize];
+    (any::<Index>(), cut, prop::collection::vec(byte, 0..3))
+}
+
+fn spliced(good: &[u8], (at, cut, new): Splice) -> Vec<u8> {
+    let at = at.index(good.len());
+    [&good[..at], &new, &good[good.len().min(at + cut)..]].concat()
+}
+
+/// Some changes are harmless, such as one to the padding of a header.
+#[test]
+fn no_damaged_array_changes_what_is_loaded() {
+    let folder = tempdir().unwrap();
+    save(1, 3, folder.path());
+    let (saved, files) = (expected(3), contents(folder.path()));
+    let arrays: Vec<_> = files
+        .keys()
+        .filter(|name| name.ends_with(".npy"))
+        .cloned()
+        .collect();
+    let outcome = runner().run(&(select(arrays), splices()), |(name, splice)| {
+        let path = folder.path().join(&name);
+        fs::write(&path, spliced(&files[&name], splice)).unwrap();
+        let sound = refusal(1, folder.path()).map_or_else(
+            || loaded(1, folder.path()) == saved,
+            |error| error.contains(&name),
+        );
+        fs::write(&path, &files[&name]).unwrap();
+        prop_assert!(sound);
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
 #[test]
 fn no_damaged_manifest_gets_through() {
     let folder = tempdir().unwrap();
     save(1, 3, folder.path());
     let path = folder.path().join("manifest.json");
     let good = fs::read(&path).unwrap();
-    let runner = || {
-        TestRunner::new(Config {
-            cases: std::env::var("PROPTEST_CASES").map_or(150, |n| n.parse().unwrap()),
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Config::default()
-        })
-    };
 
     // Any change to the bytes is refused.
-    let byte = prop_oneof![any::<u8>(), b'0'..=b'9', Just(b' ')];
-    let cut = prop_oneof![4 => 0..2usize, 1 => 0..5000usize];
-    let splices = (any::<Index>(), cut, prop::collection::vec(byte, 0..3));
-    let spliced = runner().run(&splices, |(at, cut, new)| {
-        let (mut bytes, at) = (good.clone(), at.index(good.len()));
-        bytes.splice(at..good.len().min(at + cut), new);
+    let outcome = runner().run(&splices(), |splice| {
+        let bytes = spliced(&good, splice);
         fs::write(&path, &bytes).unwrap();
         let error = refusal(1, folder.path());
         prop_assert_eq!(error.is_none(), bytes == good);
         prop_assert!(error.is_none_or(|error| error.contains("manifest.json")));
         Ok(())
     });
-    spliced.unwrap();
+    outcome.unwrap();
 
     // With a true checksum, a changed value may be harmless, such as another step number.
     let good: Json = serde_json::from_slice(&good).unwrap();
