@@ -165,6 +165,10 @@ impl Block {
     }
 
     /// As [`Self::view`], for writing.
+    ///
+    /// # Errors
+    ///
+    /// If the array's shape is not the block's.
     pub fn view_mut<'a, T, D: Dimension>(
         &self,
         array: &'a mut ArrayRef<T, D>,

@@ -146,6 +146,10 @@ impl<T: Copy> Walls<T> {
     }
 
     /// One rule for every wall.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::new`].
     pub fn all(block: &Block, wall: Wall<T>) -> Result<Self> {
         Self::new(block, &vec![[wall; 2]; block.lines().len()])
     }

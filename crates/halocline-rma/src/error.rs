@@ -7,9 +7,14 @@ use mpi::Rank;
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What went wrong. A collective call returns the same error on every rank.
+/// What went wrong. `Debug` prints the message, so a `main` that returns this error reads well.
 ///
-/// `Debug` prints the message, so a `main` that returns this error reads well.
+/// # Common errors
+///
+/// Any call that reaches other ranks can return [`Mpi`](Self::Mpi), or [`Freed`](Self::Freed) once
+/// its scope has closed. A collective call returns the same error on every rank:
+/// [`Disagreement`](Self::Disagreement) if they make different calls, and [`OnRank`](Self::OnRank)
+/// if one rank's part fails, as it does when memory cannot be had.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -14,7 +14,7 @@ use crate::{Error, Result, World};
 /// A grid of cells with up to 64 axes, cut into one block for each rank.
 ///
 /// The blocks form the *process grid*. Ranks run through it in row-major order, the last axis
-/// fastest. Blocks may be uneven, or empty. Methods panic on a rank or an axis that does not exist.
+/// fastest. Blocks may be uneven, or empty.
 ///
 /// ```
 /// use halocline_domain::Decomposition;
@@ -39,12 +39,20 @@ impl Decomposition {
     ///
     /// It leaves as few ranks empty as it can. Faces across the last axis count double, because
     /// they are strided, and among near-equal grids it prefers to cut early axes.
+    ///
+    /// # Errors
+    ///
+    /// If `ranks` is 0, or the grid is past the [limits](crate#limits).
     pub fn new(shape: &[usize], ranks: usize) -> Result<Self> {
         Self::with_process_grid(shape, &vec![0; shape.len()], ranks)
     }
 
     /// Cuts `shape` evenly into `parts[axis]` blocks along each axis, `ranks` in all. An entry of 1
     /// leaves its axis whole, and entries of 0 are chosen as [`Self::new`] does.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::new`], and if `parts` has the wrong length or cannot multiply to `ranks`.
     pub fn with_process_grid(shape: &[usize], parts: &[usize], ranks: usize) -> Result<Self> {
         let fail = |problem: String| Err(Error::Decomposition(problem));
         check_axes(shape.len())?;
@@ -88,6 +96,10 @@ impl Decomposition {
     }
 
     /// Takes the length of every block along every axis. Lengths of 0 make empty ranks.
+    ///
+    /// # Errors
+    ///
+    /// If an axis has no blocks, or the grid is past the [limits](crate#limits).
     pub fn from_lengths(lengths: &[impl AsRef<[usize]>]) -> Result<Self> {
         check_axes(lengths.len())?;
         let cuts = lengths
@@ -133,6 +145,10 @@ impl Decomposition {
 
     /// Says which axes wrap round. By default none does. An array can differ: see
     /// [`ArrayAxis::periodic`](crate::ArrayAxis::periodic).
+    ///
+    /// # Errors
+    ///
+    /// Unless there is one flag for each axis.
     pub fn with_periodic(mut self, periodic: &[bool]) -> Result<Self> {
         if periodic.len() != self.ndim() {
             let (given, axes) = (periodic.len(), self.ndim());
@@ -170,6 +186,10 @@ impl Decomposition {
     }
 
     /// Where `rank` lies in the process grid.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such rank.
     pub fn coords(&self, rank: usize) -> Vec<usize> {
         assert!(
             rank < self.ranks(),
@@ -194,6 +214,10 @@ impl Decomposition {
     }
 
     /// The rank `offset` blocks from `rank`, wrapping on periodic axes, or `None` beyond a wall.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such rank, or `offset` has not one entry for each axis.
     pub fn neighbour(&self, rank: usize, offset: &[isize]) -> Option<usize> {
         assert_eq!(
             offset.len(),
@@ -215,6 +239,10 @@ impl Decomposition {
 
     /// The offset and the rank of every block that touches that of `rank`, corners included.
     /// On a periodic axis of one or two blocks a rank appears more than once.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such rank.
     pub fn neighbours(&self, rank: usize) -> Vec<(Vec<isize>, usize)> {
         let coords = self.coords(rank);
         let mut offsets = vec![Vec::new()];
@@ -239,6 +267,10 @@ impl Decomposition {
     }
 
     /// The cells that `rank` owns, in global indices.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such rank.
     pub fn owned(&self, rank: usize) -> Vec<Range<usize>> {
         self.cuts
             .iter()
@@ -248,6 +280,10 @@ impl Decomposition {
     }
 
     /// The cells along `axis` of the blocks at `coord` on that axis of the process grid.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such axis or block.
     pub fn range(&self, axis: usize, coord: usize) -> Range<usize> {
         assert!(
             coord < self.parts[axis],
@@ -258,11 +294,19 @@ impl Decomposition {
     }
 
     /// The length of the thinnest block along `axis`.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such axis.
     pub fn thinnest(&self, axis: usize) -> usize {
         self.cuts[axis].extremes().0
     }
 
     /// The length of the widest block along `axis`.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such axis.
     pub fn widest(&self, axis: usize) -> usize {
         self.cuts[axis].extremes().1
     }

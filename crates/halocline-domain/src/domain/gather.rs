@@ -149,6 +149,11 @@ fn write<T: Pod, D: Dimension>(
 
 impl Domain {
     /// Gives `root` the whole array, and the other ranks `None`. Collective.
+    ///
+    /// # Errors
+    ///
+    /// On all ranks: if their arguments differ, `root` is no rank, an array does not fit `layout`,
+    /// or the root has no memory for the whole.
     pub fn gather<T: Pod, D: Dimension>(
         &self,
         layout: &Layout,
@@ -190,6 +195,11 @@ impl Domain {
 
     /// Fills each rank's `array`, halo included, from `whole`, which only `root` need pass.
     /// Collective.
+    ///
+    /// # Errors
+    ///
+    /// On all ranks: if their arguments differ, `root` is no rank, an array does not fit `layout`,
+    /// or the root passes no `whole` of the right shape.
     pub fn scatter<T: Pod, D: Dimension>(
         &self,
         layout: &Layout,
@@ -246,8 +256,12 @@ impl Domain {
     /// Gathers `arrays`, lets `serial` change them on `root`, and scatters them again: for a step
     /// that has no parallel form. `layouts` lists one layout for each array. Collective.
     ///
-    /// The root gets the closure's value. If the closure fails, all ranks get its error, and the
-    /// arrays are as they were.
+    /// The root gets the closure's value.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::gather`], and unless there is one layout for each of at least one array. If
+    /// the closure fails, all ranks get its error, and the arrays are as they were.
     pub fn on_root<A: Arrays, R, E: Display>(
         &self,
         layouts: &[&Layout],

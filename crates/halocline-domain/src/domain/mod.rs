@@ -3,7 +3,8 @@
 mod gather;
 mod reduce;
 
-pub use self::gather::{Collector, Ghosts};
+pub(crate) use self::gather::Collector;
+pub use self::gather::Ghosts;
 use crate::{Block, Decomposition, Error, ExchangePlan, Halo, Layout, Result, World};
 
 /// A decomposition that all ranks of a world have agreed on.
@@ -34,7 +35,7 @@ pub struct Domain {
 }
 
 impl Domain {
-    /// Collective.
+    /// Checks that the ranks of `world` hold one decomposition, made for them. Collective.
     ///
     /// # Errors
     ///
@@ -59,11 +60,19 @@ impl Domain {
     }
 
     /// The part of an array that this rank holds.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Layout::block`].
     pub fn block(&self, layout: &Layout) -> Result<Block> {
         layout.block(&self.grid, self.world.rank())
     }
 
     /// Plans the exchange of `halos`, as [`ExchangePlan::new`] does. Collective.
+    ///
+    /// # Errors
+    ///
+    /// As for [`ExchangePlan::new`].
     pub fn plan(&self, halos: &[Halo]) -> Result<ExchangePlan> {
         ExchangePlan::new(&self.world, &self.grid, halos)
     }
@@ -72,6 +81,10 @@ impl Domain {
     /// collective on them runs along that axis of the process grid.
     ///
     /// The first call for each axis is collective over the whole domain.
+    ///
+    /// # Errors
+    ///
+    /// If the grid has no such axis, or ranks ask for different lines.
     pub fn along(&self, axis: usize) -> Result<World> {
         match self.grid.process_grid().get(axis) {
             Some(&parts) => self.world.line(self.grid.rank_stride(axis), parts),

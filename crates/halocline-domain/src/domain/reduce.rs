@@ -15,6 +15,11 @@ fn counted<'a, T, D: Dimension>(
 
 impl Domain {
     /// Reduces all entries of the whole array, each counted once and no ghost. Collective.
+    ///
+    /// # Errors
+    ///
+    /// On all ranks: if their arguments differ, an array does not fit `layout`, or `how` is not
+    /// defined for `T`.
     pub fn reduce<T: Reducible, D: Dimension>(
         &self,
         layout: &Layout,
@@ -33,6 +38,10 @@ impl Domain {
 
     /// Reduces the whole array along its own axis `axis`. Each rank gets the results for the entries
     /// that it owns on the other axes, with no halo. Collective.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::reduce`], and if the array has no such axis.
     pub fn reduce_axis<T: Reducible, D: RemoveAxis>(
         &self,
         layout: &Layout,
@@ -58,6 +67,10 @@ impl Domain {
     }
 
     /// The dot product of two whole arrays of one layout: exact, and rounded once. Collective.
+    ///
+    /// # Errors
+    ///
+    /// On all ranks: if their arguments differ, or an array does not fit `layout`.
     pub fn dot<T: Float, D: Dimension>(
         &self,
         layout: &Layout,

@@ -94,6 +94,10 @@ impl ExchangePlan {
     /// `pack` is called for each of [`Schedule::sends`] in order, and fills a buffer of
     /// [`Transfer::bytes`] that is aligned to 16. The order of the elements in it is the caller's
     /// choice: the peer's box has the same shape. The caller also makes the [`Schedule::copies`].
+    ///
+    /// # Errors
+    ///
+    /// If the last exchange with this plan is unfinished, or failed.
     pub fn start_with(&mut self, mut pack: impl FnMut(&Transfer, &mut [u8])) -> Result<()> {
         self.enter(Phase::Idle)?;
         self.route
@@ -104,6 +108,11 @@ impl ExchangePlan {
 
     /// Waits for the exchange that [`Self::start_with`] began, and calls `unpack` for each of
     /// [`Schedule::receives`] in order, with the bytes that the peer packed, aligned to 16.
+    ///
+    /// # Errors
+    ///
+    /// If no exchange has been started. Also if the [wait fails](crate::World#errors), after which
+    /// the plan refuses further use.
     pub fn finish_with(&mut self, mut unpack: impl FnMut(&Transfer, &[u8])) -> Result<()> {
         self.enter(Phase::Started)?;
         self.route

@@ -44,6 +44,8 @@ impl ExchangePlan {
     ///
     /// If the number of arrays, a shape or an element size is not the plan's. Nothing has then been
     /// sent. To have all ranks learn of a wrong shape, plan with [`Halo::of`](crate::Halo::of).
+    ///
+    /// Also if the last exchange is unfinished or failed, or the [wait fails](crate::World#errors).
     pub fn exchange(&mut self, arrays: impl Arrays) -> Result<()> {
         self.start(arrays)?.finish()
     }
@@ -71,6 +73,10 @@ impl ExchangePlan {
     /// pending.finish()?;
     /// # Ok(ghost) }
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::exchange`].
     pub fn start<A: Arrays>(&mut self, mut arrays: A) -> Result<Pending<'_, A>> {
         self.check(&mut arrays)?;
         self.start_with(|transfer, message| {
@@ -94,6 +100,10 @@ impl ExchangePlan {
     ///
     /// An owner adds its own ghosts first, then those of its peers by ascending rank, so one split
     /// always gives the same bits.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::exchange`].
     pub fn reverse_add(&mut self, mut arrays: impl Addable) -> Result<()> {
         self.check(&mut arrays)?;
         self.enter(Phase::Idle)?;
@@ -165,6 +175,10 @@ impl<A: Arrays> Pending<'_, A> {
     }
 
     /// Waits for the neighbours, and fills the halos.
+    ///
+    /// # Errors
+    ///
+    /// If the [wait fails](crate::World#errors), after which the plan refuses further use.
     pub fn finish(mut self) -> Result<()> {
         self.plan.finish_with(|transfer, message| {
             arrays::get::<Copying>(&mut self.arrays, transfer.array())

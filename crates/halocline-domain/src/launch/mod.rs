@@ -124,6 +124,10 @@ impl Launcher {
     }
 
     /// [`launch`] with these settings.
+    ///
+    /// # Errors
+    ///
+    /// As for [`launch()`].
     pub fn launch<T: Send, E>(
         &self,
         program: impl Fn(&World) -> Result<T, E> + Sync,
@@ -160,6 +164,10 @@ impl Launcher {
     }
 
     /// [`launch_threads`] with these settings.
+    ///
+    /// # Errors
+    ///
+    /// As for [`launch_threads()`].
     pub fn launch_threads<T: Send, E>(
         &self,
         ranks: usize,
@@ -172,6 +180,10 @@ impl Launcher {
     }
 
     /// [`launch_on`] with these settings.
+    ///
+    /// # Errors
+    ///
+    /// As for [`launch_on()`].
     #[cfg(feature = "mpi")]
     pub fn launch_on<T, E>(
         &self,

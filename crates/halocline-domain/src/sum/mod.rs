@@ -97,8 +97,11 @@ impl ExactSum {
         }
     }
 
-    /// Adds the exact product of each pair of values, at vector speed. Panics unless the slices
-    /// are equally long.
+    /// Adds the exact product of each pair of values, at vector speed.
+    ///
+    /// # Panics
+    ///
+    /// Unless the slices are equally long.
     pub fn add_products<T: Float>(&mut self, a: &[T], b: &[T]) {
         assert_eq!(a.len(), b.len(), "a dot product takes slices of one length");
         products::add_products(self, a, b);

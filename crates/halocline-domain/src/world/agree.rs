@@ -15,8 +15,7 @@ pub(crate) fn fingerprint(value: &(impl Hash + ?Sized)) -> i64 {
 }
 
 impl World {
-    /// Returns this rank's value if every rank has one. Otherwise all ranks get the same
-    /// [`Error::Agreed`], with the message of the lowest rank that failed. Collective.
+    /// Returns this rank's value if every rank has one. Collective.
     ///
     /// ```
     /// # halocline_domain::launch_threads(3, |world| {
@@ -24,6 +23,11 @@ impl World {
     /// assert_eq!(world.agree(opened).unwrap_err().to_string(), "rank 2: no such file");
     /// # Ok::<_, halocline_domain::Error>(()) }).unwrap();
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If any rank passes an error, all get the same [`Error::Agreed`], with the message of the
+    /// lowest that did.
     pub fn agree<T>(&self, result: Result<T, impl Display>) -> Result<T> {
         let result = result.map_err(|error| error.to_string());
         let (rank, hash) = match &result {
@@ -59,8 +63,12 @@ impl World {
         })
     }
 
-    /// Checks that `value` prints the same on every rank. If not, all get the same
-    /// [`Error::Disagreement`] about `what`, with the first line that differs. Collective.
+    /// Checks that `value` prints the same on every rank. Collective.
+    ///
+    /// # Errors
+    ///
+    /// If it does not, all get the same [`Error::Disagreement`] about `what`, with the first line
+    /// that differs.
     pub fn require_same(&self, what: &str, value: impl Display) -> Result<()> {
         if self.size() == 1 {
             return Ok(());

@@ -25,12 +25,20 @@ impl World {
     pub const MAX_TAG: u16 = MAX_TAG;
 
     /// Overwrites `values` with those of `root`. Collective.
+    ///
+    /// # Errors
+    ///
+    /// If `root` is no rank, or the [wait fails](Self#errors).
     pub fn broadcast<T: Pod>(&self, values: &mut [T], root: usize) -> Result<()> {
         self.check_rank(root, "root")?;
         self.transport().broadcast(cast_slice_mut(values), root)
     }
 
     /// Replaces `values` with those of `root`, however many they are. Collective.
+    ///
+    /// # Errors
+    ///
+    /// If `root` is no rank, or the [wait fails](Self#errors).
     pub fn broadcast_vec<T: Pod>(&self, values: &mut Vec<T>, root: usize) -> Result<()> {
         let mut len = [values.len()];
         self.broadcast(&mut len, root)?;
@@ -39,6 +47,10 @@ impl World {
     }
 
     /// Gives `root` the values of each rank, in rank order. Their numbers may differ. Collective.
+    ///
+    /// # Errors
+    ///
+    /// If `root` is no rank, or the [wait fails](Self#errors).
     pub fn gather<T: Pod>(&self, ours: &[T], root: usize) -> Result<Option<Vec<Vec<T>>>> {
         self.check_rank(root, "root")?;
         if self.rank() != root {
@@ -55,6 +67,10 @@ impl World {
     }
 
     /// Gives every rank the values of each, in rank order. Their numbers may differ. Collective.
+    ///
+    /// # Errors
+    ///
+    /// If the [wait fails](Self#errors).
     pub fn all_gather<T: Pod>(&self, ours: &[T]) -> Result<Vec<Vec<T>>> {
         let parts = self.gather(ours, 0)?.unwrap_or_default();
         let mut lens: Vec<usize> = parts.iter().map(Vec::len).collect();
@@ -72,6 +88,11 @@ impl World {
 
     /// Sends `values` to another rank. Messages with one tag arrive in order. The call may wait
     /// until `to` receives, so ranks that send to each other need [`Self::send_receive`].
+    ///
+    /// # Errors
+    ///
+    /// If `to` is not another rank, `tag` is above [`Self::MAX_TAG`], or the [wait
+    /// fails](Self#errors).
     pub fn send<T: Pod>(&self, values: &[T], to: usize, tag: u16) -> Result<()> {
         self.check_message(to, "receiver", tag)?;
         self.transport()
@@ -80,6 +101,10 @@ impl World {
     }
 
     /// Waits for the next message with this tag from another rank.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::send`], and if the message is no whole number of `T`.
     pub fn receive<T: Pod>(&self, from: usize, tag: u16) -> Result<Vec<T>> {
         self.check_message(from, "sender", tag)?;
         values(&self.transport().transfer(tag, None, Some(from))?, from)
@@ -87,6 +112,10 @@ impl World {
 
     /// Sends and receives at the same time, so that a ring of ranks cannot deadlock. `to` and
     /// `from` may both be this rank.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::send`] and [`Self::receive`].
     pub fn send_receive<T: Pod>(
         &self,
         ours: &[T],

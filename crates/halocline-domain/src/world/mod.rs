@@ -22,6 +22,18 @@ use crate::{Error, Result};
 /// A method marked *collective* must be called by every rank of the group, in the same order and
 /// with the same lengths, types and root. Cloning is cheap, and no drop is collective. A world
 /// stays on the thread of its rank; other threads can compute, but not communicate.
+///
+/// # Errors
+///
+/// On thread ranks any call that waits can fail: with [`Error::PeerEnded`] if another rank has
+/// failed or returned, [`Error::Stalled`] if the [watchdog](crate::Launcher::watchdog) runs out, and
+/// [`Error::Disagreement`] if ranks are in different collectives. On MPI ranks the first two end
+/// the job, as does an error of MPI itself, and the third is undefined as it is in MPI.
+///
+/// # Panics
+///
+/// A world of MPI ranks, and any plan made on it, panics if it communicates after its launch has
+/// returned.
 #[derive(Clone)]
 pub struct World(Rc<Shared>);
 
@@ -102,6 +114,10 @@ impl World {
     }
 
     /// Waits until every rank has called it. Collective.
+    ///
+    /// # Errors
+    ///
+    /// If the [wait fails](Self#errors).
     pub fn barrier(&self) -> Result<()> {
         self.transport().all_reduce(&mut [0], Combine::And)
     }
@@ -109,6 +125,10 @@ impl World {
     /// Forms one group of the ranks that name each `group`, in their present order. Collective.
     ///
     /// A group that all its ranks have dropped is freed by a later split, or by the launch.
+    ///
+    /// # Errors
+    ///
+    /// On all ranks, if one names a group above `i32::MAX`.
     pub fn split(&self, group: usize) -> Result<World> {
         let colour =
             i32::try_from(group).map_err(|_| format!("group number {group} is above {}", i32::MAX));

@@ -37,6 +37,10 @@ fn check_supported<T: Element>(how: Reduce) -> Result<()> {
 
 impl World {
     /// Replaces each of `values` with its reduction over all ranks. Collective.
+    ///
+    /// # Errors
+    ///
+    /// If `how` is not defined for `T`, or the [wait fails](Self#errors).
     pub fn all_reduce<T: Reducible>(&self, values: &mut [T], how: Reduce) -> Result<()> {
         match how {
             Reduce::Sum => T::sum(self, values),
@@ -45,13 +49,21 @@ impl World {
     }
 
     /// The reduction of one value from each rank. Collective.
+    ///
+    /// # Errors
+    ///
+    /// If `how` is not defined for `T`, or the [wait fails](Self#errors).
     pub fn all_reduce_one<T: Reducible>(&self, value: T, how: Reduce) -> Result<T> {
         let mut values = [value];
         self.all_reduce(&mut values, how).map(|()| values[0])
     }
 
     /// Replaces each entry of `array` with its reduction over all ranks, whatever the order of
-    /// each rank's array in memory. Shapes that differ are an error on all. Collective.
+    /// each rank's array in memory. Collective.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::all_reduce`], and on all ranks if their shapes, types or reductions differ.
     pub fn all_reduce_array<T: Reducible, D: Dimension>(
         &self,
         array: &mut ArrayRef<T, D>,
@@ -73,6 +85,10 @@ impl World {
 
     /// Merges each of `sums` over all ranks, and reduces `minima` and `maxima` as
     /// [`Reduce::Min`] and [`Reduce::Max`] do, all in one all-reduce. Collective.
+    ///
+    /// # Errors
+    ///
+    /// If the [wait fails](Self#errors).
     pub fn all_reduce_exact(
         &self,
         sums: &mut [ExactSum],

@@ -64,6 +64,11 @@ impl ScopeBuilder {
     }
 
     /// Opens a scope with these settings, as [`Scope::open`] does. Collective.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Scope::open`]. Also if a hint is refused, or [`Backend::SharedMemory`] cannot be
+    /// had.
     pub fn open(self, comm: &(impl Communicator + ?Sized)) -> Result<Scope> {
         Ok(Scope {
             state: Rc::new(State::open(comm, self)?),
@@ -71,6 +76,10 @@ impl ScopeBuilder {
     }
 
     /// Runs `body` in a scope with these settings, as [`scope`](crate::scope()) does. Collective.
+    ///
+    /// # Errors
+    ///
+    /// If the scope cannot be [opened](Self::open) or [closed](Scope::close).
     pub fn run<T>(
         self,
         comm: &(impl Communicator + ?Sized),

@@ -21,8 +21,11 @@ use crate::{Backoff, Error, Result, abort};
 /// Runs `body` in a new [`Scope`] on `comm`, then frees all that the scope owns. Collective.
 ///
 /// If `body` returns an error or panics, this prints the rank and the cause and ends the job, since
-/// other ranks may be waiting for this one. An `Err` from here means that the scope could not be
-/// opened or closed.
+/// other ranks may be waiting for this one.
+///
+/// # Errors
+///
+/// If the scope cannot be [opened](Scope::open) or [closed](Scope::close).
 pub fn scope<T>(
     comm: &(impl Communicator + ?Sized),
     body: impl FnOnce(&Scope) -> Result<T, Box<dyn std::error::Error>>,
@@ -63,6 +66,11 @@ impl Scope {
     }
 
     /// Opens a scope on a private copy of an intracommunicator. Collective.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotRunning`], [`Error::WrongThread`] or [`Error::Intercommunicator`], on the ranks
+    /// that they apply to. Also the [common errors](crate::Error#common-errors).
     pub fn open(comm: &(impl Communicator + ?Sized)) -> Result<Self> {
         Self::builder().open(comm)
     }
@@ -99,11 +107,19 @@ impl Scope {
 
     /// Lets MPI serve other ranks' operations on this rank's memory. Call it now and then in a long
     /// computation, on networks where one-sided operations wait for their target.
+    ///
+    /// # Errors
+    ///
+    /// If MPI reports an error.
     pub fn progress(&self) -> Result<()> {
         self.state.comm.progress()
     }
 
     /// Waits until `ready` returns true, with the scope's back-off, and keeps MPI progressing.
+    ///
+    /// # Errors
+    ///
+    /// If MPI reports an error.
     #[inline]
     pub fn wait_until(&self, mut ready: impl FnMut() -> bool) -> Result<()> {
         let mut wait = self.state.settings.backoff.start(Deadline::Never);

@@ -44,6 +44,10 @@ pub struct Condvar {
 
 impl Condvar {
     /// Makes a condition variable with no waiters. Collective.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn new(scope: &Scope) -> Result<Self> {
         let cells = Cells::new(scope, "condition variable", "", 0)?;
         Ok(Self {
@@ -53,18 +57,31 @@ impl Condvar {
     }
 
     /// Waits for a notification.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors). One that comes after the mutex has been
+    /// released ends the job.
     pub fn wait(&self, guard: &mut impl Guard) -> Result<()> {
         self.wait_by(guard, Deadline::Never).map(drop)
     }
 
     /// Waits for a notification for at most `limit`, and says whether one came. Taking the mutex
     /// back is outside the limit.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::wait`].
     pub fn wait_for(&self, guard: &mut impl Guard, limit: Duration) -> Result<bool> {
         self.wait_by(guard, Deadline::after(limit))
     }
 
     /// Waits for as long as `condition` holds. It is called with the mutex held: first at once,
     /// then after each notification.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::wait`].
     pub fn wait_while<G: Guard>(
         &self,
         guard: &mut G,
@@ -75,6 +92,10 @@ impl Condvar {
     }
 
     /// Waits while `condition` holds, for at most `limit` in all, and says whether it ceased to hold.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::wait`].
     pub fn wait_while_for<G: Guard>(
         &self,
         guard: &mut G,
@@ -92,17 +113,29 @@ impl Condvar {
     }
 
     /// Wakes the `count` ranks that have waited longest, or all if fewer wait. Returns how many woke.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn notify(&self, count: usize) -> Result<usize> {
         self.cells.enter()?;
         self.condition.notify(&self.cells, count)
     }
 
     /// Wakes all waiting ranks, and returns how many woke.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn notify_all(&self) -> Result<usize> {
         self.notify(usize::MAX)
     }
 
     /// Frees the condition variable now, and leaves any mutex alone. Collective.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn free(self) -> Result<()> {
         self.cells.handle.free()
     }

@@ -44,6 +44,10 @@ pub struct Counter<T = u64> {
 
 impl<T: Number> Counter<T> {
     /// Makes a counter on rank 0 that gives 0, 1, 2 and so on. Collective.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn new(scope: &Scope) -> Result<Self> {
         Self::builder().build(scope)
     }
@@ -58,6 +62,11 @@ impl<T: Number> Counter<T> {
     }
 
     /// Returns the value, and adds the step to it.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::CounterOverflow`] once the counter has [run out](Self#running-out). Also the
+    /// [common errors](crate::Error#common-errors).
     #[inline]
     pub fn draw(&self) -> Result<T> {
         self.advance(Some(self.step))
@@ -65,7 +74,10 @@ impl<T: Number> Counter<T> {
 
     /// Returns the value, and adds `increment` in place of the step. This reserves a range.
     ///
-    /// An increment, like a step, must be finite, and an integer one within ±2⁶²/(ranks + 1).
+    /// # Errors
+    ///
+    /// As for [`Self::draw`], and unless the increment is finite and, if an integer, within
+    /// ±2⁶²/(ranks + 1).
     #[inline]
     pub fn draw_by(&self, increment: T) -> Result<T> {
         check_increment(increment, self.largest_increment)?;
@@ -73,6 +85,11 @@ impl<T: Number> Counter<T> {
     }
 
     /// Returns the value, and leaves it as it is.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::CounterOverflow`] once the counter has [run out](Self#running-out). Also the
+    /// [common errors](crate::Error#common-errors).
     pub fn peek(&self) -> Result<T> {
         self.advance(None)
     }
@@ -94,6 +111,10 @@ impl<T: Number> Counter<T> {
     }
 
     /// Frees the counter now. Collective.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn free(self) -> Result<()> {
         self.cells.handle.free()
     }
@@ -177,6 +198,11 @@ impl<T: Number> CounterBuilder<T> {
     }
 
     /// Makes the counter. Collective.
+    ///
+    /// # Errors
+    ///
+    /// If the root is no rank, the start is not finite, or the step is one that
+    /// [`Counter::draw_by`] refuses. Also the [common errors](crate::Error#common-errors).
     pub fn build(self, scope: &Scope) -> Result<Counter<T>> {
         let (Self { start, step, root }, name) = (self, T::NAME);
         scope.state.begin(&format!(

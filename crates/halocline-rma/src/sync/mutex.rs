@@ -37,6 +37,10 @@ pub struct Mutex<T = ()> {
 
 impl<T: Pod> Mutex<T> {
     /// Makes an unlocked mutex that holds rank 0's `value`. Collective.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn new(scope: &Scope, value: T) -> Result<Self> {
         Ok(Self {
             value: Guarded::new(scope, "mutex", value)?,
@@ -44,20 +48,32 @@ impl<T: Pod> Mutex<T> {
         })
     }
 
-    /// Waits for the lock. If this rank holds it already, here and in the other ways to lock, the
-    /// result is [`Error::AlreadyHeld`].
+    /// Waits for the lock.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::AlreadyHeld`] if this rank holds the lock. Also the [common
+    /// errors](crate::Error#common-errors).
     #[inline]
     pub fn lock(&self) -> Result<MutexGuard<'_, T>> {
         self.lock_by(Deadline::Never).map(certain)
     }
 
     /// Takes the lock if it is free. Of several ranks that try a free lock at once, one succeeds.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::lock`].
     pub fn try_lock(&self) -> Result<Option<MutexGuard<'_, T>>> {
         self.lock_by(Deadline::Now)
     }
 
     /// Waits in the queue for at most `limit`. A rank that gives up, and asks again before its
     /// turn has passed, keeps its place.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::lock`].
     pub fn try_lock_for(&self, limit: Duration) -> Result<Option<MutexGuard<'_, T>>> {
         self.lock_by(Deadline::after(limit))
     }
@@ -69,6 +85,10 @@ impl<T: Pod> Mutex<T> {
     }
 
     /// Frees the mutex now. Collective.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn free(self) -> Result<()> {
         self.value.cells.handle.free()
     }

@@ -18,6 +18,10 @@ pub struct RecursiveMutex {
 
 impl RecursiveMutex {
     /// Makes an unlocked mutex. Collective.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn new(scope: &Scope) -> Result<Self> {
         Ok(Self {
             cells: Cells::new(scope, "recursive mutex", "", 0)?,
@@ -26,16 +30,28 @@ impl RecursiveMutex {
     }
 
     /// Waits for the lock, unless this rank holds it.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn lock(&self) -> Result<RecursiveMutexGuard<'_>> {
         self.lock_by(Deadline::Never).map(certain)
     }
 
     /// Takes the lock if it is free, or this rank holds it.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn try_lock(&self) -> Result<Option<RecursiveMutexGuard<'_>>> {
         self.lock_by(Deadline::Now)
     }
 
     /// Waits in the queue for at most `limit`, unless this rank holds the lock.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn try_lock_for(&self, limit: Duration) -> Result<Option<RecursiveMutexGuard<'_>>> {
         self.lock_by(Deadline::after(limit))
     }
@@ -51,6 +67,10 @@ impl RecursiveMutex {
     }
 
     /// Frees the mutex now. Collective.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn free(self) -> Result<()> {
         self.cells.handle.free()
     }

@@ -36,6 +36,10 @@ pub struct RwLock<T = ()> {
 
 impl<T: Pod> RwLock<T> {
     /// Makes an unlocked lock that holds rank 0's `value`. Collective.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn new(scope: &Scope, value: T) -> Result<Self> {
         let value = Guarded::new(scope, "reader-writer lock", value)?;
         let (cells, permits) = (&value.cells, Permits::new(value.cells.ranks()));
@@ -48,31 +52,57 @@ impl<T: Pod> RwLock<T> {
     }
 
     /// Waits until no writer holds the lock or is ahead in the queue.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::AlreadyHeld`] if this rank is writing. Also the [common
+    /// errors](crate::Error#common-errors).
     pub fn read(&self) -> Result<RwLockReadGuard<'_, T>> {
         self.read_by(Deadline::Never).map(certain)
     }
 
     /// Locks for reading if that needs no wait.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::read`].
     pub fn try_read(&self) -> Result<Option<RwLockReadGuard<'_, T>>> {
         self.read_by(Deadline::Now)
     }
 
     /// Waits to read for at most `limit`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::read`].
     pub fn try_read_for(&self, limit: Duration) -> Result<Option<RwLockReadGuard<'_, T>>> {
         self.read_by(Deadline::after(limit))
     }
 
     /// Waits until this rank has the lock to itself.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::AlreadyHeld`] if this rank is reading or writing. Also the [common
+    /// errors](crate::Error#common-errors).
     pub fn write(&self) -> Result<RwLockWriteGuard<'_, T>> {
         self.write_by(Deadline::Never).map(certain)
     }
 
     /// Locks for writing if that needs no wait.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::write`].
     pub fn try_write(&self) -> Result<Option<RwLockWriteGuard<'_, T>>> {
         self.write_by(Deadline::Now)
     }
 
     /// Waits to write for at most `limit`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::write`].
     pub fn try_write_for(&self, limit: Duration) -> Result<Option<RwLockWriteGuard<'_, T>>> {
         self.write_by(Deadline::after(limit))
     }
@@ -83,6 +113,10 @@ impl<T: Pod> RwLock<T> {
     }
 
     /// Frees the lock now. Collective.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn free(self) -> Result<()> {
         self.value.cells.handle.free()
     }

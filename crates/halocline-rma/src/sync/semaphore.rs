@@ -33,11 +33,20 @@ impl Semaphore {
     pub const MAX_PERMITS: u32 = Permits::MAX;
 
     /// Makes a semaphore with no bound but [`MAX_PERMITS`](Self::MAX_PERMITS). Collective.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::bounded`].
     pub fn new(scope: &Scope, permits: u32) -> Result<Self> {
         Self::bounded(scope, permits, Self::MAX_PERMITS)
     }
 
     /// Makes a semaphore that starts with `permits` and never holds more than `bound`. Collective.
+    ///
+    /// # Errors
+    ///
+    /// Unless `bound` is from 1 to [`MAX_PERMITS`](Self::MAX_PERMITS), and no less than `permits`.
+    /// Also the [common errors](crate::Error#common-errors).
     pub fn bounded(scope: &Scope, permits: u32, bound: u32) -> Result<Self> {
         let details = format!(" with {permits} permits and a bound of {bound}");
         let cells = Cells::new(scope, "semaphore", &details, 0)?;
@@ -56,21 +65,37 @@ impl Semaphore {
     }
 
     /// Waits for a permit and takes it.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn acquire(&self) -> Result<()> {
         self.acquire_by(Deadline::Never).map(drop)
     }
 
     /// Takes a permit if one is free, and says whether it did.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn try_acquire(&self) -> Result<bool> {
         self.acquire_by(Deadline::Now)
     }
 
     /// Waits for a permit for at most `limit`, and says whether it took one.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn try_acquire_for(&self, limit: Duration) -> Result<bool> {
         self.acquire_by(Deadline::after(limit))
     }
 
     /// Waits for a permit, and returns a guard that gives it back.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn permit(&self) -> Result<Permit<'_>> {
         self.acquire()?;
         self.cells.handle.add_guard();
@@ -79,8 +104,10 @@ impl Semaphore {
 
     /// Adds `count` permits, which go first to the ranks that have waited longest.
     ///
+    /// # Errors
+    ///
     /// A count of 0, or one that with the free permits exceeds the bound, is an error that changes
-    /// nothing.
+    /// nothing. Also the [common errors](crate::Error#common-errors).
     pub fn release(&self, count: u32) -> Result<()> {
         if count == 0 {
             return Err(Error::Usage(
@@ -92,12 +119,20 @@ impl Semaphore {
     }
 
     /// The number of free permits, which other ranks may change at any moment.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn available(&self) -> Result<u32> {
         self.cells.enter()?;
         self.permits.available(&self.cells)
     }
 
     /// Frees the semaphore now. Collective.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn free(self) -> Result<()> {
         self.cells.handle.free()
     }

@@ -31,6 +31,10 @@ pub struct Sequential {
 
 impl Sequential {
     /// Makes a section whose first turn is rank 0's. Collective.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn new(scope: &Scope) -> Result<Self> {
         Ok(Self {
             cells: Cells::new(scope, "sequential section", "", 0)?,
@@ -39,6 +43,11 @@ impl Sequential {
     }
 
     /// Waits for this rank's turn, which lasts until the guard is dropped.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::AlreadyHeld`] if this rank is in its turn. Also the [common
+    /// errors](crate::Error#common-errors).
     pub fn enter(&self) -> Result<Turn<'_>> {
         if self.cells.handle.guards() > 0 {
             return Err(Error::AlreadyHeld("its turn in the sequential section"));
@@ -49,12 +58,20 @@ impl Sequential {
     }
 
     /// Runs `body` in this rank's turn.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::enter`].
     pub fn run<R>(&self, body: impl FnOnce() -> R) -> Result<R> {
         let _turn = self.enter()?;
         Ok(body())
     }
 
     /// Frees the section now. Collective.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn free(self) -> Result<()> {
         self.cells.handle.free()
     }

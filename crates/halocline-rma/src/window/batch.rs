@@ -45,6 +45,10 @@ impl<'b, T: Pod> Batch<'b, T> {
     }
 
     /// Starts [`Epoch::put`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Epoch::put`].
     pub fn put(&self, rank: Rank, offset: usize, from: &'b [T]) -> Result<()> {
         let at = self.epoch.place(rank, offset, from.len())?;
         // SAFETY: `'b` outlasts `run`, which flushes or ends the job.
@@ -52,6 +56,10 @@ impl<'b, T: Pod> Batch<'b, T> {
     }
 
     /// Starts [`Epoch::get`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Epoch::put`].
     pub fn get(&self, rank: Rank, offset: usize, into: &'b mut [T]) -> Result<()> {
         let at = self.epoch.place(rank, offset, into.len())?;
         // SAFETY: `'b` outlasts `run`, which flushes or ends the job. Any bytes make a `T`.
@@ -59,6 +67,10 @@ impl<'b, T: Pod> Batch<'b, T> {
     }
 
     /// Waits until the operations started so far on `rank` are complete there.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Epoch::put`].
     pub fn flush(&self, rank: Rank) -> Result<()> {
         self.epoch
             .window
@@ -67,6 +79,10 @@ impl<'b, T: Pod> Batch<'b, T> {
     }
 
     /// Waits until all operations started so far are complete at their targets.
+    ///
+    /// # Errors
+    ///
+    /// If MPI reports an error.
     pub fn flush_all(&self) -> Result<()> {
         self.epoch.window.raw().flush(self.epoch.target)
     }
@@ -74,6 +90,10 @@ impl<'b, T: Pod> Batch<'b, T> {
 
 impl<'b, T: Number> Batch<'b, T> {
     /// Starts [`Epoch::accumulate`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Epoch::accumulate`].
     pub fn accumulate(&self, rank: Rank, offset: usize, from: &'b [T], op: Op) -> Result<()> {
         let at = self.epoch.place(rank, offset, from.len())?;
         // SAFETY: `'b` outlasts `run`, which flushes or ends the job.

@@ -36,11 +36,19 @@ impl<T: Pod> WindowBuilder<T> {
     }
 
     /// Makes the window as [`Window::allocate`] does. Collective.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Window::allocate`], and if a hint is refused.
     pub fn allocate(self, scope: &Scope) -> Result<Window<T>> {
         self.build(scope, false)
     }
 
     /// Makes the window as [`Window::shared`] does. Collective.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Window::shared`], and if a hint is refused.
     pub fn shared(self, scope: &Scope) -> Result<Window<T>> {
         self.build(scope, true)
     }

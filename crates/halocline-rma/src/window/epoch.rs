@@ -55,11 +55,20 @@ impl<'w, T: Pod> Epoch<'w, T> {
     }
 
     /// Copies `from` into the segment of `rank`, starting at `offset`.
+    ///
+    /// # Errors
+    ///
+    /// If the epoch does not cover `rank`, the elements do not lie in its segment, or MPI reports
+    /// an error.
     pub fn put(&self, rank: Rank, offset: usize, from: &[T]) -> Result<()> {
         self.batch_on(rank, |batch| batch.put(rank, offset, from))
     }
 
     /// Fills `into` from the segment of `rank`, starting at `offset`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::put`].
     pub fn get(&self, rank: Rank, offset: usize, into: &mut [T]) -> Result<()> {
         self.batch_on(rank, |batch| batch.get(rank, offset, into))
     }
@@ -78,6 +87,11 @@ impl<'w, T: Pod> Epoch<'w, T> {
     /// assert_eq!(firsts[0], [0.0]);
     /// # Ok(()) }).unwrap();
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// That of `start`, once the operations that it did start are complete. If they cannot be
+    /// completed, or `start` panics, the job ends.
     pub fn batch<'b>(&'b self, start: impl FnOnce(&Batch<'b, T>) -> Result<()>) -> Result<()> {
         Batch::run(self, self.target, start)
     }
@@ -93,6 +107,10 @@ impl<'w, T: Pod> Epoch<'w, T> {
 
     /// Reconciles direct accesses through a [`Segment`](crate::Segment) with the window, as
     /// `MPI_Win_sync` does. In shared memory this is a memory fence.
+    ///
+    /// # Errors
+    ///
+    /// If MPI reports an error.
     pub fn sync(&self) -> Result<()> {
         self.window.raw().sync()
     }
@@ -100,11 +118,19 @@ impl<'w, T: Pod> Epoch<'w, T> {
 
 impl<T: Number> Epoch<'_, T> {
     /// Combines `from` into the segment of `rank`, starting at `offset`, element by element.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::put`], and if `op` is bitwise and `T` a float.
     pub fn accumulate(&self, rank: Rank, offset: usize, from: &[T], op: Op) -> Result<()> {
         self.batch_on(rank, |batch| batch.accumulate(rank, offset, from, op))
     }
 
     /// Combines `value` into one element atomically, and returns what the element held before.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::accumulate`].
     pub fn fetch_and_op(&self, rank: Rank, offset: usize, value: T, op: Op) -> Result<T> {
         self.window
             .raw()
@@ -112,6 +138,10 @@ impl<T: Number> Epoch<'_, T> {
     }
 
     /// Reads one element atomically.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::put`].
     pub fn fetch(&self, rank: Rank, offset: usize) -> Result<T> {
         self.window
             .raw()
@@ -122,6 +152,10 @@ impl<T: Number> Epoch<'_, T> {
 impl<T: Integer> Epoch<'_, T> {
     /// Sets one element to `new` if it equals `expected`, atomically, and returns what it held
     /// before.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::put`].
     pub fn compare_and_swap(&self, rank: Rank, offset: usize, expected: T, new: T) -> Result<T> {
         self.window
             .raw()

@@ -59,6 +59,11 @@ impl<T: Pod> Window<T> {
     }
 
     /// Makes a window over all ranks, with `len` elements on this one. Collective.
+    ///
+    /// # Errors
+    ///
+    /// If `T` has no size, or an alignment above 64. Also the [common
+    /// errors](crate::Error#common-errors).
     pub fn allocate(scope: &Scope, len: usize) -> Result<Self> {
         Self::builder(len).allocate(scope)
     }
@@ -66,8 +71,12 @@ impl<T: Pod> Window<T> {
     /// Makes a window on each node, with `len` elements on this rank. Collective over the scope.
     ///
     /// It reaches the [ranks of this node](Scope::node_ranks) only, and lends their
-    /// [segments](Self::segment). If MPI [has no shared windows](Scope::has_shared_windows), all
-    /// ranks get [`Error::NoSharedMemory`].
+    /// [segments](Self::segment).
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::allocate`], and [`Error::NoSharedMemory`] if MPI [has no shared
+    /// windows](Scope::has_shared_windows).
     pub fn shared(scope: &Scope, len: usize) -> Result<Self> {
         Self::builder(len).shared(scope)
     }
@@ -78,16 +87,29 @@ impl<T: Pod> Window<T> {
     }
 
     /// The number of elements on `rank`.
+    ///
+    /// # Errors
+    ///
+    /// If the window does not reach `rank`.
     pub fn len_of(&self, rank: Rank) -> Result<usize> {
         Ok(self.raw().size_of(self.target(rank)?) / size_of::<T>())
     }
 
     /// The value that MPI uses for an info hint, if it reports one.
+    ///
+    /// # Errors
+    ///
+    /// If the key is empty, too long for MPI, or holds a NUL. Also the [common
+    /// errors](crate::Error#common-errors).
     pub fn hint(&self, key: &str) -> Result<Option<String>> {
         self.raw().hint(key)
     }
 
     /// The segment of a rank of this node, in a window made by [`shared`](Self::shared).
+    ///
+    /// # Errors
+    ///
+    /// If the window is not shared, or does not reach `rank`.
     pub fn segment(&self, rank: Rank) -> Result<Segment<'_, T>> {
         let start = self
             .raw()
@@ -102,21 +124,39 @@ impl<T: Pod> Window<T> {
     }
 
     /// Opens an epoch on `rank` that no other rank's epoch on it overlaps.
+    ///
+    /// # Errors
+    ///
+    /// If the window does not reach `rank`, or an epoch of this rank already covers it. Also the
+    /// [common errors](crate::Error#common-errors).
     pub fn lock(&self, rank: Rank) -> Result<Epoch<'_, T>> {
         Epoch::open(self, Some(self.target(rank)?), true)
     }
 
     /// Opens an epoch on `rank` that other shared epochs may overlap.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Self::lock`].
     pub fn lock_shared(&self, rank: Rank) -> Result<Epoch<'_, T>> {
         Epoch::open(self, Some(self.target(rank)?), false)
     }
 
     /// Opens a shared epoch on every rank. This is not collective.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::AlreadyHeld`] if this rank has any epoch open on the window. Also the [common
+    /// errors](crate::Error#common-errors).
     pub fn lock_all(&self) -> Result<Epoch<'_, T>> {
         Epoch::open(self, None, false)
     }
 
     /// Frees the window now. Collective.
+    ///
+    /// # Errors
+    ///
+    /// The [common errors](crate::Error#common-errors).
     pub fn free(self) -> Result<()> {
         self.handle.free()
     }
