@@ -11,3 +11,4 @@ macro_rules! page {
 
 page!(readme, "../README.md");
 page!(simulations, "simulations.md");
+page!(tutorial, "tutorial.md");
