@@ -56,7 +56,14 @@ fn a_deep_expression_is_planned_without_recursion() {
     let thread = std::thread::Builder::new()
         .stack_size(256 << 10)
         .spawn(plan);
-    assert!(thread.unwrap().join().unwrap().unwrap().contains("step `s`"));
+    assert!(
+        thread
+            .unwrap()
+            .join()
+            .unwrap()
+            .unwrap()
+            .contains("step `s`")
+    );
 }
 
 /// The system would grant each of these fields. Nothing here touches one, should the check fail.

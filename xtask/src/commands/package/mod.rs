@@ -7,8 +7,9 @@ mod sources;
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use self::programs::Sample;
 use self::project::{Project, Site};
@@ -74,7 +75,7 @@ fn each<'a, T>(
 ) -> Result<()> {
     let mut failed = Vec::new();
     for item in items {
-        let began = std::time::Instant::now();
+        let began = Instant::now();
         eprint!("{} ... ", name(item));
         match check(item) {
             Ok(()) => eprintln!("ok ({:.1} s)", began.elapsed().as_secs_f64()),
@@ -84,7 +85,7 @@ fn each<'a, T>(
             }
         }
     }
-    anyhow::ensure!(failed.is_empty(), "these failed: {}", failed.join("; "));
+    ensure!(failed.is_empty(), "these failed: {}", failed.join("; "));
     Ok(())
 }
 
