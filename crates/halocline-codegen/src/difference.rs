@@ -2,6 +2,8 @@
 //!
 //! On a staggered grid, face `i` lies between cells `i - 1` and `i`. The `forward` forms give the
 //! value half a cell ahead, so they take faces to cells; the `backward` forms take cells to faces.
+//!
+//! A bad order or axis makes the build of the stencil fail.
 
 use crate::{Error, Expr, Float, IntoExpr, MAX_REACH};
 
@@ -51,11 +53,17 @@ pub fn backward_mean<T: Float>(u: Expr<'_, T>, axis: usize, order: usize) -> Exp
 }
 
 /// The weights of `u[i + k] - u[i - k]`, for k from 1, in the centred first derivative.
+///
+/// # Errors
+/// `order` is odd, zero, or above twice [`MAX_REACH`].
 pub fn derivative_weights(order: usize) -> Result<Vec<f64>, Error> {
     weights(order, |k| k, |x| (1, 2 * x))
 }
 
 /// The weight of `u[i]`, then those of `u[i - k] + u[i + k]`, in the centred second derivative.
+///
+/// # Errors
+/// `order` is odd, zero, or above twice [`MAX_REACH`].
 pub fn second_derivative_weights(order: usize) -> Result<Vec<f64>, Error> {
     let mut weights = weights(order, |k| k, |x| (1, x * x))?;
     let centre = (1..=weights.len() as i128).fold(Ratio::Exact(0, 1), |sum, k| sum.plus(-2, k * k));
@@ -64,11 +72,17 @@ pub fn second_derivative_weights(order: usize) -> Result<Vec<f64>, Error> {
 }
 
 /// The weights of `u(x + k - ½) - u(x - k + ½)`, for k from 1, in the first derivative at `x`.
+///
+/// # Errors
+/// `order` is odd, zero, or above twice [`MAX_REACH`].
 pub fn staggered_derivative_weights(order: usize) -> Result<Vec<f64>, Error> {
     weights(order, |k| 2 * k - 1, |x| (1, x))
 }
 
 /// The weights of `u(x - k + ½) + u(x + k - ½)`, for k from 1, in the value at `x`.
+///
+/// # Errors
+/// `order` is odd, zero, or above twice [`MAX_REACH`].
 pub fn staggered_mean_weights(order: usize) -> Result<Vec<f64>, Error> {
     weights(order, |k| 2 * k - 1, |_| (1, 2))
 }

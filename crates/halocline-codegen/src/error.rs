@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use crate::{MAX_NODES, MAX_REACH, Type};
+use crate::{MAX_NODES, MAX_OPERATIONS, MAX_REACH, Type};
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -26,9 +26,16 @@ pub enum Error {
     /// A read lies beyond [`MAX_REACH`].
     #[error("a shift reaches {0} cells; the limit is {MAX_REACH}")]
     Reach(i64),
-    /// The kernel has more than [`MAX_NODES`] operations.
-    #[error("the kernel has more than {MAX_NODES} operations; split it into stages")]
+    /// The body built more than [`MAX_NODES`] expressions or statements.
+    #[error(
+        "the kernel builds more than {MAX_NODES} expressions or statements; split it into stages"
+    )]
     TooLarge,
+    /// The stencil does more than [`MAX_OPERATIONS`] operations for each cell.
+    #[error(
+        "the stencil has {0} operations, but the limit is {MAX_OPERATIONS}; split it into stages"
+    )]
+    Operations(usize),
     /// A difference order is odd, zero or too high.
     #[error("a difference order must be even and from 2 to {max}, not {0}", max = 2 * MAX_REACH)]
     Order(usize),

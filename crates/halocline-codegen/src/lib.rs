@@ -19,6 +19,8 @@
 //!
 //! [`Stencil::to_cuda`] prints the same update for a GPU, and [`kernel`] builds explicit CUDA kernels.
 //! This crate does no I/O and runs no compiler; `halocline-jit` does.
+//!
+//! The printed text may change from one release to the next, and the limits may rise.
 
 #![forbid(unsafe_code)]
 
@@ -43,7 +45,12 @@ pub use types::{Element, Float, Integer, Logical, Number, Type, Value};
 /// The farthest that a stencil may read from the cell it computes, along one axis.
 pub const MAX_REACH: usize = 128;
 
-/// The most distinct operations that one kernel may build. Nesting depth has no limit of its own.
+/// The most [operations](Stencil::operations) that a stencil may do for each cell, at any depth.
+/// Compilers slow down steeply beyond this.
+pub const MAX_OPERATIONS: usize = 1 << 15;
+
+/// The most distinct expressions that the body of a stencil or an explicit kernel may build, used
+/// or not, and the most statements. It ends a runaway loop.
 pub const MAX_NODES: usize = 1 << 20;
 
 #[cfg(doctest)]

@@ -42,13 +42,17 @@ impl Context {
         self.error.borrow_mut().get_or_insert(error);
     }
 
+    pub(crate) fn has_failed(&self) -> bool {
+        self.error.borrow().is_some()
+    }
+
     /// After a failure the graph stops growing, so a runaway builder ends quickly.
     pub(crate) fn add(&self, node: Node, ty: Type) -> Id {
         let mut graph = self.graph.borrow_mut();
         if graph.len() >= MAX_NODES {
             self.fail(Error::TooLarge);
         }
-        let failed = self.error.borrow().is_some();
+        let failed = self.has_failed();
         graph.add(
             if failed {
                 Node::Const(Value::from_bits(ty, 0))
@@ -60,7 +64,7 @@ impl Context {
     }
 
     pub(crate) fn shift(&self, id: Id, axis: usize, by: i32) -> Id {
-        if by == 0 || self.error.borrow().is_some() {
+        if by == 0 || self.has_failed() {
             return id;
         }
         let mut graph = self.graph.borrow_mut();

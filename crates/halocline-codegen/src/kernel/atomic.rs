@@ -32,7 +32,8 @@ macro_rules! atomics {
 
 impl<'k, T: Atomic> Array<'k, T> {
     atomics! {
-        /// Adds to an element. Float sums depend on the order in which threads arrive.
+        /// Adds to an element. Float sums depend on the order in which threads arrive, and in global
+        /// memory a GPU treats `f32` subnormals as zero.
         Add => atomic_add, fetch_add;
         /// Replaces an element by its [`min`](Expr::min) with `value`.
         Min => atomic_min, fetch_min;

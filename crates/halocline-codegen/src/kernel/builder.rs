@@ -6,7 +6,8 @@ use std::panic::Location;
 
 use super::statement::{At, Body, Builtin, Form, Level, Local, Primitive, Scope, Statement};
 use super::{
-    AnyExpr, Array, Input, Kernel, Kind, MAX_STATIC_SHARED, Parameter, copy, divergence, scopes,
+    AnyExpr, Array, Input, Kernel, Kind, MAX_NESTING, MAX_STATIC_SHARED, Parameter, copy,
+    divergence, scopes,
 };
 use crate::expr::{Brand, Context};
 use crate::ir::{Id, Node};
@@ -288,12 +289,23 @@ impl<'k> Builder<'k> {
 
     pub(super) fn open(self, at: At) {
         let state = &mut *self.state.borrow_mut();
+        // The passes over statements recurse, and so do compilers.
+        if state.open.len() > MAX_NESTING {
+            let problem = format!("branches and loops nest more than {MAX_NESTING} deep");
+            self.context.fail(Error::Statement { problem, at });
+        }
         let parent = state.open.last().map(|body| body.scope);
         state.open.push(Body {
             scope: state.scopes.len(),
             ..Body::default()
         });
         state.scopes.push(Scope { parent, at });
+    }
+
+    /// Whether the build is sure to fail. Bodies are then passed over where their values can be
+    /// made up, which ends a runaway recursion.
+    pub(super) fn has_failed(self) -> bool {
+        self.context.has_failed()
     }
 
     pub(super) fn close(self, yields: Vec<Id>) -> Body {
@@ -306,7 +318,10 @@ impl<'k> Builder<'k> {
         let state = &mut *self.state.borrow_mut();
         let (site, at) = (state.sites.len(), Location::caller());
         if site >= MAX_NODES {
-            return self.context.fail(Error::TooLarge);
+            self.context.fail(Error::TooLarge);
+        }
+        if self.has_failed() {
+            return;
         }
         if let Form::Primitive(primitive) = form {
             state.sites.push((primitive, at));

@@ -43,7 +43,9 @@ impl<'k> Builder<'k> {
     /// Runs `then` in the threads for which `condition` holds.
     #[track_caller]
     pub fn when(self, condition: impl IntoExpr<'k, bool>, then: impl Fn()) {
-        self.branch(condition, then, || ());
+        if !self.has_failed() {
+            self.branch(condition, then, || ());
+        }
     }
 
     /// Runs `then` or `otherwise`, and returns what that one returned.
@@ -58,6 +60,9 @@ impl<'k> Builder<'k> {
         self.open(Location::caller());
         let shape = then();
         let then = self.close(self.ids(&shape));
+        if self.has_failed() {
+            return shape;
+        }
         self.open(Location::caller());
         let otherwise = self.close_like(&shape, &otherwise());
         let (results, values) = self.locals_like(&shape);
@@ -74,6 +79,9 @@ impl<'k> Builder<'k> {
         test: impl Fn(V) -> Expr<'k, bool>,
         body: impl Fn(V) -> V,
     ) -> V {
+        if self.has_failed() {
+            return first;
+        }
         let arguments = self.ids(&first);
         self.open(Location::caller());
         let (carried, values) = self.locals_like(&first);
@@ -172,6 +180,9 @@ impl<'k> Range<'k> {
     #[track_caller]
     pub fn fold_many<V: Values<'k>>(self, first: V, body: impl Fn(V, Expr<'k, i64>) -> V) -> V {
         let k = self.builder;
+        if k.has_failed() {
+            return first;
+        }
         let mut arguments = k.ids(&first);
         arguments.extend([self.start, self.end, self.step].map(|bound| k.id(bound)));
         k.open(Location::caller());

@@ -34,7 +34,8 @@ impl<'k, T: Element, Access: Copy> Array<'k, T, Access> {
 /// All its threads must make each call together, with the same arguments.
 pub trait CopyGroup<'k>: Group<'k> {
     /// Starts to copy `count` elements (not bytes) from one array to another. Neither range may
-    /// be written, nor the target read, until a wait has covered the copy.
+    /// be written, nor the target read, until a wait has covered the copy. It does not sync
+    /// first, so a barrier must stand between it and other threads' earlier use of either range.
     ///
     /// From sm_80 on, a copy from global to shared memory runs beside the computation.
     #[track_caller]

@@ -59,6 +59,10 @@ use crate::{Error, Type};
 /// The most static shared memory that a block may have, in bytes.
 pub const MAX_STATIC_SHARED: usize = 48 << 10;
 
+/// How deep branches and loops may nest. [`Builder::repeat_while`] takes two levels, and a
+/// reduction up to three.
+pub const MAX_NESTING: usize = 128;
+
 /// Each dynamic shared array starts at a multiple of this many bytes.
 pub const DYNAMIC_SHARED_ALIGNMENT: usize = 128;
 

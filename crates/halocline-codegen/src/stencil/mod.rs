@@ -10,7 +10,7 @@ pub use footprint::Footprint;
 pub use interpreter::Interpreter;
 
 use crate::ir::{Graph, Id, Node};
-use crate::{Error, Type};
+use crate::{Error, MAX_OPERATIONS, Type};
 
 /// One update, applied to every cell of a box. All reads see the values from before the update.
 ///
@@ -50,6 +50,12 @@ pub struct ScalarInfo {
 
 impl Stencil {
     /// Builds a stencil on a grid of `ndim` axes, 1 to 3. `body` runs once, now.
+    ///
+    /// # Errors
+    /// The first mistake in `body`: a name used in two ways, an axis that does not exist, an array
+    /// that is stored twice or is written and read at an offset, no store at all, or more than
+    /// [`MAX_REACH`](crate::MAX_REACH), [`MAX_OPERATIONS`] or
+    /// [`MAX_NODES`](crate::MAX_NODES) allow.
     pub fn build(
         name: &str,
         ndim: usize,
@@ -119,6 +125,9 @@ impl Stencil {
 
     /// A stencil with only some of the stores. `target` gets each output's name, and returns the
     /// array that is to take its value, or `None` to drop it. Unused arguments go too.
+    ///
+    /// # Errors
+    /// The result is not a valid stencil, as for [`build`](Self::build).
     pub fn retarget(&self, mut target: impl FnMut(&str) -> Option<String>) -> Result<Self, Error> {
         let stores = (self.stores.iter())
             .filter_map(|&(array, value)| Some((target(&self.arrays[array].name)?, value)))
@@ -214,14 +223,18 @@ impl Stencil {
         {
             return Err(Error::NameConflict(scalar.name.clone()));
         }
-        Ok(Self {
+        let stencil = Self {
             name: name.to_owned(),
             axes,
             arrays,
             scalars,
             graph,
             stores: numbered,
-        })
+        };
+        match stencil.operations() {
+            ..=MAX_OPERATIONS => Ok(stencil),
+            operations => Err(Error::Operations(operations)),
+        }
     }
 }
 

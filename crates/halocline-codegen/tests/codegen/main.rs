@@ -2,4 +2,5 @@
 
 mod differences;
 mod kernels;
+mod limits;
 mod stencils;

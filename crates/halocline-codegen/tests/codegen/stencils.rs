@@ -1,4 +1,4 @@
-use halocline_codegen::{Builder, COptions, Error, Interpreter, Stencil, Value, laplacian};
+use halocline_codegen::{Builder, Error, Interpreter, Stencil, Value, laplacian};
 
 fn error(body: impl for<'k> FnOnce(Builder<'k>)) -> Error {
     Stencil::build("bad", 2, body).unwrap_err()
@@ -107,31 +107,4 @@ fn operations_are_total() {
         got,
         [i32::MIN, 0, i32::MIN, i32::MIN / 2, 0, i32::MAX, 1].map(Value::from)
     );
-}
-
-#[test]
-fn a_very_deep_expression_needs_no_stack() {
-    let stencil = Stencil::build("deep", 1, |k| {
-        k.store(
-            "v",
-            (0..30_000)
-                .fold(k.load::<f64>("u"), |x, _| x + 1.0)
-                .shift(0, 1),
-        );
-    })
-    .unwrap();
-    let got = Interpreter::new(&stencil).cell([0; 3], &[], |_, at| f64::from(at[2]).into());
-    assert_eq!(got, [30_001.0.into()]);
-    assert!(
-        stencil
-            .to_c(&COptions::new())
-            .lines()
-            .all(|line| line.len() < 200)
-    );
-}
-
-#[test]
-fn a_runaway_expression_is_an_error() {
-    let runaway = error(|k| k.store("v", (0..2_000_000).fold(k.load::<f64>("u"), |x, _| -x)));
-    assert_eq!(runaway, Error::TooLarge);
 }
