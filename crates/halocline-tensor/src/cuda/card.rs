@@ -34,10 +34,19 @@ impl Card {
         }
         let device =
             cust::device::Device::get_device(ordinal as u32).map_err(during("cuDeviceGet"))?;
+        // A busy card in exclusive mode answers with a code that `cust` cannot hold, so we ask first.
+        let (call, raw) = ("cuDevicePrimaryCtxRetain", device.as_raw());
+        check(
+            call,
+            driver::cuDevicePrimaryCtxRetain(&mut ptr::null_mut(), raw),
+        )?;
+        let context = Context::new(device);
+        // SAFETY: this gives back the reference that we took above.
+        unsafe { driver::cuDevicePrimaryCtxRelease_v2(raw) };
         Ok(Self {
             ordinal,
             device,
-            context: Context::new(device).map_err(during("cuDevicePrimaryCtxRetain"))?,
+            context: context.map_err(during(call))?,
             counter: Counter::default(),
         })
     }

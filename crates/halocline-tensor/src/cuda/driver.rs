@@ -78,7 +78,9 @@ unsafe extern "C" {
     ) -> i32;
     pub(super) safe fn cuMemGetInfo_v2(free: &mut usize, total: &mut usize) -> i32;
     pub(super) safe fn cuEventCreate(event: &mut CUevent, flags: u32) -> i32;
+    pub(super) safe fn cuDevicePrimaryCtxRetain(context: &mut CUcontext, device: CUdevice) -> i32;
 
+    pub(super) fn cuDevicePrimaryCtxRelease_v2(device: CUdevice) -> i32;
     pub(super) fn cuCtxPushCurrent_v2(context: CUcontext) -> i32;
     pub(super) fn cuCtxPopCurrent_v2(context: &mut CUcontext) -> i32;
     pub(super) fn cuCtxEnablePeerAccess(peer: CUcontext, flags: u32) -> i32;

@@ -1,6 +1,7 @@
 //! Streams, and the scope in which work on buffers is queued.
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -18,7 +19,7 @@ use crate::{Element, Error, Result};
 /// A queue of work on one device. Work in a stream runs in order, and work in different streams is
 /// ordered only by the buffers that it shares.
 pub struct Stream {
-    raw: cust::stream::Stream,
+    raw: ManuallyDrop<cust::stream::Stream>,
     id: u64,
     /// Held from recording a fence to attaching it, so a later fence never gives way to an earlier.
     fencing: Mutex<()>,
@@ -31,6 +32,7 @@ impl Stream {
         let _entered = card.enter()?;
         Ok(Self {
             raw: cust::stream::Stream::new(StreamFlags::DEFAULT, None)
+                .map(ManuallyDrop::new)
                 .map_err(during("cuStreamCreateWithPriority"))?,
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             fencing: Mutex::new(()),
@@ -101,6 +103,15 @@ impl Stream {
             fences.attach(*access, fence);
         }
         Ok(())
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // The driver may refuse to destroy a stream on a thread that has no context.
+        let _entered = self.card.enter();
+        // SAFETY: `raw` is not used again. The driver lets queued work finish.
+        unsafe { ManuallyDrop::drop(&mut self.raw) };
     }
 }
 

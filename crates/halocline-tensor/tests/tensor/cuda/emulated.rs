@@ -140,5 +140,12 @@ fn driver_errors_name_the_call_even_for_codes_that_cust_does_not_know() {
             error.starts_with("cuMemAlloc failed with CUDA error 999"),
             "{error}"
         );
+        // What a card in exclusive mode says to a second process.
+        fail(c"cuDevicePrimaryCtxRetain", 0, 46);
+        let error = Cuda::new(0).unwrap_err().to_string();
+        assert!(
+            error.starts_with("cuDevicePrimaryCtxRetain failed with CUDA error 46:"),
+            "{error}"
+        );
     });
 }
