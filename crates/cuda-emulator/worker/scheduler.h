@@ -34,7 +34,8 @@ inline uint3 coordinates(size_t rank, dim3 size) {
 struct Copy {
     void* to;
     const void* from;
-    size_t bytes;
+    // What the source held when the copy started. A GPU may read it at any time from then to the wait.
+    std::vector<char> first;
 };
 
 struct Place {
@@ -262,13 +263,15 @@ void emulator::copy_later(void* to, const void* from, size_t bytes, int line) {
     if (shared.fixed.start <= start && start <= shared.fixed.end() && start + bytes > shared.fixed.end()) {
         fault(ILLEGAL_ADDRESS, "the memcpy_async on line %d runs past the end of shared memory", line);
     }
+    const char* source = static_cast<const char*>(from);
+    current->copies.push_back({to, from, {source, source + bytes}});
     memset(to, POISON, bytes);
-    current->copies.push_back({to, from, bytes});
 }
 
 void emulator::finish_copies(unsigned newest_to_leave) {
     std::vector<scheduler::Copy>& copies = scheduler::current->copies;
     for (; copies.size() > newest_to_leave; copies.erase(copies.begin())) {
-        memcpy(copies[0].to, copies[0].from, copies[0].bytes);
+        const auto& [to, from, first] = copies[0];
+        if (!first.empty() && memcmp(from, first.data(), first.size()) == 0) memcpy(to, from, first.size());
     }
 }

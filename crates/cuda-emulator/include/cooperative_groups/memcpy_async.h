@@ -1,5 +1,6 @@
 // Asynchronous copies. The target turns to NaN when a copy starts, and gets its values only at the
-// wait, so a kernel that touches it too early or reuses it too soon computes nonsense.
+// wait, so a kernel that touches it too early or reuses it too soon computes nonsense. It stays
+// NaN if the source changes in between.
 #pragma once
 
 #include <cooperative_groups.h>

@@ -139,9 +139,11 @@ fn copies_arrive_by_their_wait_and_are_checked() -> Outcome {
 
         // And back, from shared to global memory.
         block.wait();
-        stages.store(rank, first + 1000.0 * second + 0.5 * third);
-        block.sync();
+        stages.store(63 - rank, first + 1000.0 * second + 0.5 * third);
+        k.when(skip.ne(4), || block.sync());
         block.memcpy_async(y.offset(1), stages.offset(0), 64);
+        // Too late to make up for the sync above.
+        block.sync();
         block.wait();
     });
     let (x, bytes) = (tensor((0..200).map(|i| i as f32)), tensor(0..=255u8));
@@ -162,7 +164,7 @@ fn copies_arrive_by_their_wait_and_are_checked() -> Outcome {
             .block([64, 1, 1])
             .run()?;
         let sum = |t: i32| (71 - t + 1000 * (164 - t)) as f32 + 0.5 * ((t ^ 31) + 3) as f32;
-        Ok(values(&y) == [vec![-1.0], (0..64).map(sum).collect(), vec![-1.0]].concat())
+        Ok(values(&y) == [vec![-1.0], (0..64).rev().map(sum).collect(), vec![-1.0]].concat())
     };
     let fault: Result<bool, Error> = run(NOTHING, 9, 64);
     assert_fails(
@@ -184,6 +186,7 @@ fn copies_arrive_by_their_wait_and_are_checked() -> Outcome {
         "`wait_prior(1)`, but with 2",
         "the block's wait",
         "the tile's wait",
+        "the sync between a store and its copy",
     ];
     assert_each_is_needed(&waits, |skip| run(skip, 8, 64))
 }
