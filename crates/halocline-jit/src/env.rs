@@ -1,6 +1,7 @@
 //! Reading environment variables, with errors that name them.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use crate::Error;
 
@@ -25,5 +26,17 @@ pub(crate) fn parsed<T>(
             value: value.to_string_lossy().into_owned(),
             expected,
         }),
+    }
+}
+
+/// The folder that the variable names, which need not exist yet.
+pub(crate) fn folder(name: &'static str) -> Result<Option<PathBuf>, Error> {
+    match raw(name).map(PathBuf::from) {
+        Some(path) if path.exists() && !path.is_dir() => Err(Error::Variable {
+            name,
+            value: path.display().to_string(),
+            expected: "a folder",
+        }),
+        folder => Ok(folder),
     }
 }

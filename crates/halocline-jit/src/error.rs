@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -44,6 +45,21 @@ pub enum Error {
         /// How it ended.
         status: String,
         /// Its standard output, then its standard error.
+        output: String,
+    },
+
+    /// The C compiler ran past its [time limit](crate::Compiler::time_limit), and was killed.
+    #[error(
+        "the C compiler did not finish within {limit:?}. Split a huge stencil into stages, or \
+         allow more time in HALOCLINE_CC_SECONDS\ncommand: {command}\n{output}"
+    )]
+    #[non_exhaustive]
+    CompilerTimedOut {
+        /// The command line.
+        command: String,
+        /// The time that it had.
+        limit: Duration,
+        /// What it had printed.
         output: String,
     },
 

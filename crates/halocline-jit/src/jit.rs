@@ -43,28 +43,27 @@ impl Jit {
     ///
     /// | Variable | Meaning |
     /// |---|---|
-    /// | `HALOCLINE_CC`, `CC` | See [`Compiler::from_env`] |
+    /// | `HALOCLINE_CC`, `CC`, `HALOCLINE_CC_SECONDS` | See [`Compiler::from_env`] |
     /// | `HALOCLINE_CACHE`, `HALOCLINE_CACHE_MIB` | See [`Cache::from_env`] |
     /// | `HALOCLINE_PREPARE`, `HALOCLINE_PREPARE_CPU` | See [`preparing`](Self::preparing); CPUs are separated by commas |
     /// | `HALOCLINE_KERNELS` | See [`prepared`](Self::prepared) |
+    ///
+    /// # Errors
+    /// [`Error::Variable`], which names the variable whose value makes no sense.
     pub fn from_env() -> Result<Self, Error> {
         let mut jit = Self::new(Compiler::from_env()?, Cache::from_env()?);
         jit.kernels = kernels_from_env()?;
-        if let Some(folder) = env::raw("HALOCLINE_PREPARE") {
-            let cpus = env::parsed(
-                "HALOCLINE_PREPARE_CPU",
-                "CPU names, separated by commas",
-                |text| {
-                    text.split(',')
-                        .map(|name| Some(name.trim().to_owned()).filter(|name| !name.is_empty()))
-                        .collect::<Option<Vec<_>>>()
-                },
-            )?;
-            jit.preparation = Some(Preparation {
-                folder: folder.into(),
-                cpus: cpus.unwrap_or_default(),
-            });
-        }
+        let variable = "HALOCLINE_PREPARE_CPU";
+        let cpus = env::parsed(variable, "CPU names, separated by commas", |text| {
+            text.split(',')
+                .map(|name| Some(name.trim().to_owned()).filter(|name| !name.is_empty()))
+                .collect::<Option<Vec<_>>>()
+        })?;
+        jit.preparation = env::folder("HALOCLINE_PREPARE")?.map(|folder| Preparation {
+            folder,
+            cpus: cpus.unwrap_or_default(),
+            variable: Some(variable),
+        });
         Ok(jit)
     }
 
@@ -86,6 +85,7 @@ impl Jit {
         self.preparation = Some(Preparation {
             folder: folder.into(),
             cpus: cpus.iter().map(|&cpu| cpu.to_owned()).collect(),
+            variable: None,
         });
         self
     }
@@ -105,11 +105,18 @@ impl Jit {
     }
 
     /// The compiler's own line about its version.
+    ///
+    /// # Errors
+    /// The compiler is missing, fails or runs out of time.
     pub fn compiler_version(&self) -> Result<&str, Error> {
         Ok(self.toolchain()?.version())
     }
 
     /// A kernel for arrays of any strides.
+    ///
+    /// # Errors
+    /// The compiler is missing, fails or runs out of time; its code cannot run on this CPU or be
+    /// loaded; or a folder of prepared kernels is damaged or cannot be written.
     pub fn compile(&self, stencil: &Stencil) -> Result<CpuKernel, Error> {
         self.get(&Recipe::general(stencil))
     }
@@ -118,6 +125,9 @@ impl Jit {
     ///
     /// `strides` has an item for each array of the stencil: in elements, and padded at the front
     /// to three axes. Strides on axes that an array does not lie on are ignored.
+    ///
+    /// # Errors
+    /// `strides` has the wrong length, or as for [`compile`](Self::compile).
     pub fn compile_with_strides(
         &self,
         stencil: &Stencil,
@@ -132,6 +142,9 @@ impl Jit {
     }
 
     /// The C source of `stencil` for this `Jit`'s CPU, which need not be this machine's.
+    ///
+    /// # Errors
+    /// The compiler, which is asked about the CPU, is missing or fails.
     pub fn source(&self, stencil: &Stencil) -> Result<String, Error> {
         Ok(Recipe::general(stencil)
             .print(self.toolchain()?.needs().vector_bytes())
@@ -139,6 +152,9 @@ impl Jit {
     }
 
     /// What the compiler makes of `source`, which [`source`](Self::source) or [`CpuKernel::source`] gave.
+    ///
+    /// # Errors
+    /// The compiler is missing, fails or runs out of time.
     pub fn assembly(&self, source: &str) -> Result<String, Error> {
         self.toolchain()?.assembly(source, &self.cache)
     }

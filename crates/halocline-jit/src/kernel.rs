@@ -10,7 +10,7 @@ use crate::raw::{Array, Call, Region};
 use crate::signature::Signature;
 use crate::{Binding, Error, Jit};
 
-/// A stencil as machine code, loaded in this process. Clones share it.
+/// A stencil as machine code for the CPU, loaded in this process. Clones share it.
 #[derive(Clone)]
 pub struct CpuKernel(Arc<Loaded>);
 
@@ -133,6 +133,9 @@ impl LazyKernel {
     }
 
     /// The kernel, compiled now if need be. After an error the next use tries again.
+    ///
+    /// # Errors
+    /// As for [`Jit::compile`].
     pub fn get(&self) -> Result<&CpuKernel, Error> {
         if let Some(kernel) = self.kernel.get() {
             return Ok(kernel);
@@ -142,6 +145,9 @@ impl LazyKernel {
     }
 
     /// Short for `get()?.bind()`.
+    ///
+    /// # Errors
+    /// As for [`Jit::compile`].
     pub fn bind<'a>(&self) -> Result<Binding<'a>, Error> {
         Ok(self.get()?.bind())
     }

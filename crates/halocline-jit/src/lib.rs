@@ -56,6 +56,7 @@ mod cpu;
 pub mod cuda;
 mod env;
 mod error;
+mod files;
 mod float_mode;
 mod jit;
 mod kernel;
@@ -66,7 +67,6 @@ pub mod raw;
 mod recipe;
 mod signature;
 
-use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use bind::{Argument, Binding, Invocation};
@@ -86,10 +86,6 @@ pub use signature::{ArraySpec, ScalarSpec, Signature};
 /// No mutex in this crate guards data that a panic could leave half changed.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn write(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    std::fs::write(path, bytes).map_err(|error| Error::io("write", path, error))
 }
 
 #[cfg(doctest)]

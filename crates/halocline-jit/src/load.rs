@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use crate::{Error, env, float_mode};
 
 /// A stencil over one box: `(arrays, strides, scalars, extents and global index)`.
+/// Stored libraries of format 1 are called this way, so it must not change.
 pub(crate) type Function =
     unsafe extern "C" fn(*const *mut c_void, *const i64, *const u64, *const i64);
 
@@ -19,7 +20,7 @@ impl Module {
     /// Loads a private copy of `bytes`, which were read from `origin` if there is one.
     ///
     /// What was checked is then what runs, and the original may be removed, overwritten or on a
-    /// file system that forbids execution. With `HALOCLINE_PROFILE` set, `origin` itself is
+    /// file system that forbids execution. With `HALOCLINE_PROFILE=1`, `origin` itself is
     /// loaded, because profilers and debuggers cannot read a deleted copy.
     ///
     /// # Safety
@@ -47,8 +48,11 @@ impl Module {
             open(&copy.map_err(|error| format!("{}: {error}", folder.display()))?)
         };
 
-        let profiling = env::raw("HALOCLINE_PROFILE").is_some_and(|value| value != "0");
-        if let Some(Ok(module)) = origin.filter(|_| profiling).map(open) {
+        let profiling = env::parsed("HALOCLINE_PROFILE", "0 or 1", |text| match text {
+            "0" | "1" => Some(text == "1"),
+            _ => None,
+        })?;
+        if let Some(Ok(module)) = origin.filter(|_| profiling == Some(true)).map(open) {
             return Ok(module);
         }
         let beside = origin.and_then(Path::parent).map(Path::to_owned);

@@ -3,8 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use halocline_codegen::{MAX_REACH, Stencil, Type, Value};
-use serde::{Deserialize, Serialize};
+use halocline_codegen::{Stencil, Type, Value};
 
 use crate::Error;
 use crate::raw::Region;
@@ -12,7 +11,7 @@ use crate::raw::Region;
 /// The arrays and scalars that a kernel takes, in the stencil's order.
 ///
 /// It prints like a function: `heat(u: &[f64; 2-D], next: &mut [f64; 2-D], rate: f64 = 0.1)`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signature {
     pub(crate) name: String,
     pub(crate) ndim: usize,
@@ -21,10 +20,9 @@ pub struct Signature {
 }
 
 /// An array that a kernel takes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ArraySpec {
     pub(crate) name: String,
-    #[serde(rename = "type", with = "type_name")]
     pub(crate) element: Type,
     pub(crate) axes: [bool; 3],
     /// The least and greatest offset touched on each axis, by reads and writes.
@@ -34,19 +32,11 @@ pub struct ArraySpec {
 }
 
 /// A scalar that a kernel takes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ScalarSpec {
     pub(crate) name: String,
-    #[serde(rename = "type", with = "type_name")]
     pub(crate) element: Type,
-    default: Option<Stored>,
-}
-
-/// A value as text for people, and as bits, which alone are read back.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-struct Stored {
-    text: String,
-    bits: String,
+    pub(crate) default: Option<Value>,
 }
 
 impl Signature {
@@ -104,27 +94,8 @@ impl Signature {
             return Err(self.argument_error(name, format!("there is no such scalar in {self}")));
         };
         self.expect_type(name, self.scalars[index].element, value.ty())?;
-        self.scalars[index].default = Some(Stored {
-            text: value.to_string(),
-            bits: format!("{:#x}", value.bits()),
-        });
+        self.scalars[index].default = Some(value);
         Ok(())
-    }
-
-    /// Whether a signature that was read from a file could have come from a stencil.
-    pub(crate) fn is_consistent(&self) -> bool {
-        let far = MAX_REACH as i64;
-        let array = |spec: &ArraySpec| {
-            !spec.axes[..3 - self.ndim].contains(&true)
-                && spec
-                    .reach
-                    .iter()
-                    .all(|&[low, high]| -far <= low && low <= high && high <= far)
-        };
-        let scalar = |spec: &ScalarSpec| spec.default.is_some() == spec.default_value().is_some();
-        (1..=3).contains(&self.ndim)
-            && self.arrays.iter().all(array)
-            && self.scalars.iter().all(scalar)
     }
 
     /// A range for each of the stencil's axes, as a box.
@@ -268,8 +239,7 @@ impl ScalarSpec {
 
     /// The value that it has unless a call gives one. Only a library's kernels have these.
     pub fn default_value(&self) -> Option<Value> {
-        let bits = u64::from_str_radix(self.default.as_ref()?.bits.strip_prefix("0x")?, 16).ok()?;
-        Some(Value::from_bits(self.element, bits))
+        self.default
     }
 }
 
@@ -294,23 +264,5 @@ impl fmt::Display for Signature {
             self.name,
             arrays.chain(scalars).collect::<Vec<_>>().join(", ")
         )
-    }
-}
-
-/// A [`Type`] as its name in Rust.
-mod type_name {
-    use halocline_codegen::Type::{self, *};
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
-
-    pub fn serialize<S: Serializer>(ty: &Type, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(ty)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Type, D::Error> {
-        let name = String::deserialize(deserializer)?;
-        let known = [Bool, U8, I32, U32, I64, U64, F32, F64]
-            .into_iter()
-            .find(|ty| ty.to_string() == name);
-        known.ok_or_else(|| D::Error::custom(format!("unknown element type `{name}`")))
     }
 }

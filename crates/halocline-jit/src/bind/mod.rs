@@ -110,6 +110,10 @@ impl<'a> Binding<'a> {
     }
 
     /// Gives an argument for every call, in place of any that `name` had.
+    ///
+    /// # Errors
+    /// The kernel has no argument of that name, or takes one of another kind, type or number of
+    /// axes.
     pub fn with(mut self, name: &str, value: impl Argument<'a>) -> Result<Self, Error> {
         self.state
             .bound
@@ -119,12 +123,18 @@ impl<'a> Binding<'a> {
 
     /// Runs on these cells only, one range for each axis of the stencil. The arrays may then
     /// differ in shape, as on a staggered grid, so long as each holds what the kernel touches.
+    ///
+    /// # Errors
+    /// There is not one range for each axis. The ranges are checked when it runs.
     pub fn region(mut self, cells: &[Range<usize>]) -> Result<Self, Error> {
         self.state.region = Some(self.state.kernel.signature().region(cells)?);
         Ok(self)
     }
 
     /// Sets the global index that the stencil sees at the arrays' first cell. It starts as zero.
+    ///
+    /// # Errors
+    /// There is not one number for each axis.
     pub fn global_offset(mut self, offset: &[i64]) -> Result<Self, Error> {
         self.state.global_offset = self.state.kernel.signature().global_offset(offset)?;
         Ok(self)
@@ -150,6 +160,9 @@ impl<'a> Binding<'a> {
     }
 
     /// Short for `call().run()`.
+    ///
+    /// # Errors
+    /// As for [`Invocation::run`].
     pub fn run(&mut self) -> Result<(), Error> {
         self.call().run()
     }
@@ -157,6 +170,9 @@ impl<'a> Binding<'a> {
 
 impl<'a> Invocation<'a> {
     /// Gives an argument for this call only, in place of any that is bound to `name`.
+    ///
+    /// # Errors
+    /// As for [`Binding::with`].
     pub fn with(self, name: &str, value: impl Argument<'a>) -> Result<Self, Error> {
         self.state
             .current
@@ -164,10 +180,15 @@ impl<'a> Invocation<'a> {
         Ok(self)
     }
 
-    /// Checks the arguments and runs the kernel. After an error nothing has been written.
+    /// Checks the arguments and runs the kernel.
     ///
     /// It allocates nothing, except that the first large call starts the process's pool. Small
     /// arrays run on this thread alone, and so do large ones while the pool is busy.
+    ///
+    /// # Errors
+    /// An argument is missing, differs in shape from the others, is too small, has other strides
+    /// than the kernel was compiled for, or is written but was given read-only; or the process's
+    /// pool cannot start. Nothing has been written then.
     pub fn run(self) -> Result<(), Error> {
         let state = self.state;
         let signature = state.kernel.signature();

@@ -121,18 +121,11 @@ impl Cache {
 
     /// The cache in `HALOCLINE_CACHE`, or else in the user's cache folder, with a limit of
     /// `HALOCLINE_CACHE_MIB` if that is set.
+    ///
+    /// # Errors
+    /// [`Error::Variable`] if the first names a file, or the second is no whole number.
     pub fn from_env() -> Result<Self, Error> {
-        let cache = match env::raw("HALOCLINE_CACHE").map(PathBuf::from) {
-            Some(folder) if folder.exists() && !folder.is_dir() => {
-                return Err(Error::Variable {
-                    name: "HALOCLINE_CACHE",
-                    value: folder.display().to_string(),
-                    expected: "a folder",
-                });
-            }
-            Some(folder) => Self::new(folder),
-            None => Self::default(),
-        };
+        let cache = env::folder("HALOCLINE_CACHE")?.map_or_else(Self::default, Self::new);
         let limit = env::parsed("HALOCLINE_CACHE_MIB", "a whole number of MiB", |text| {
             text.parse::<u64>().ok()?.checked_mul(1 << 20)
         })?;
@@ -158,6 +151,9 @@ impl Cache {
     }
 
     /// Removes this user's entries, and nothing else. Running programs are not disturbed.
+    ///
+    /// # Errors
+    /// An entry cannot be removed.
     pub fn clear(&self) -> Result<(), Error> {
         match Store::open(&self.folder) {
             Some(store) => {

@@ -9,6 +9,10 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Key};
+use crate::files;
+
+/// The size of the largest record. Each file of an entry takes about 16 bytes of it.
+const RECORD_BYTES: u64 = 4 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Record {
@@ -47,14 +51,19 @@ impl Record {
         file.metadata().ok().filter(is_ours)?;
         let mut text = Vec::new();
         file.rewind().ok()?;
-        file.read_to_end(&mut text).ok()?;
+        file.take(RECORD_BYTES).read_to_end(&mut text).ok()?;
         serde_json::from_slice(&text).ok()
     }
 
     /// Reads the files and checks them. The error is `InvalidData` if they are damaged.
     pub fn load(&self, key: Key, store: &Path) -> io::Result<Entry> {
         let folder = store.join(&self.folder);
-        let read = |name: &String| Ok((name.clone(), fs::read(folder.join(name))?));
+        let read = |name: &String| {
+            Ok((
+                name.clone(),
+                files::read(&folder.join(name), files::CODE_BYTES)?,
+            ))
+        };
         let files = self.files.iter().map(read).collect::<io::Result<_>>()?;
         if checksum(key, &files) != self.checksum {
             return Err(io::ErrorKind::InvalidData.into());

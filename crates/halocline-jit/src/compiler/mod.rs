@@ -1,16 +1,21 @@
 //! C compilers: which command to run, and with which flags.
 
 mod probe;
+mod process;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::Command;
+use std::time::Duration;
 
 pub(crate) use probe::{SHARED_OBJECT, Toolchain};
 
 use crate::{Error, env};
+use process::Output;
+
+const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(600);
 
 /// A C compiler that takes GCC's options and vector extensions.
 ///
@@ -29,6 +34,7 @@ pub struct Compiler {
     args: Vec<OsString>,
     flags: Vec<OsString>,
     env: BTreeMap<OsString, OsString>,
+    time_limit: Duration,
 }
 
 impl Compiler {
@@ -39,6 +45,7 @@ impl Compiler {
             args: Vec::new(),
             flags: Vec::new(),
             env: BTreeMap::new(),
+            time_limit: DEFAULT_TIME_LIMIT,
         }
     }
 
@@ -59,7 +66,19 @@ impl Compiler {
 
     /// The command in `HALOCLINE_CC`, else in `CC`, else `cc`. Unless the whole value is the path
     /// of a file, it is split into words as a shell would, so `ccache gcc` works.
+    /// `HALOCLINE_CC_SECONDS` sets the [`time_limit`](Self::time_limit).
+    ///
+    /// # Errors
+    /// [`Error::Variable`]. Whether the command works shows only when it is first used.
     pub fn from_env() -> Result<Self, Error> {
+        let seconds = env::parsed("HALOCLINE_CC_SECONDS", "a positive number", |text| {
+            let limit = Duration::try_from_secs_f64(text.parse().ok()?).ok();
+            limit.filter(|limit| !limit.is_zero())
+        })?;
+        Ok(Self::command_from_env()?.time_limit(seconds.unwrap_or(DEFAULT_TIME_LIMIT)))
+    }
+
+    fn command_from_env() -> Result<Self, Error> {
         let parse = |text: &str| {
             if Path::new(text).is_file() {
                 return Some(Self::command(text));
@@ -95,6 +114,13 @@ impl Compiler {
     #[must_use]
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// Sets how long one run of the compiler may take before it is killed. It starts as ten minutes.
+    #[must_use]
+    pub fn time_limit(mut self, limit: Duration) -> Self {
+        self.time_limit = limit;
         self
     }
 
@@ -177,26 +203,33 @@ impl Compiler {
                 format!("`{}` was not found", self.program.display()),
             ));
         };
-        let output = Command::new(program)
-            .args(self.words(own, task).skip(1))
-            .envs(&self.env)
-            .stdin(Stdio::null())
-            .output()
+        let mut command = Command::new(program);
+        command.args(self.words(own, task).skip(1)).envs(&self.env);
+        let output = process::run(&mut command, self.time_limit)
             .map_err(|error| self.missing(own, task, error.to_string()))?;
-        if output.status.success() {
-            return Ok(output);
+        match output.status {
+            Some(status) if status.success() => Ok(output),
+            Some(status) => Err(self.failed(own, task, &output, status.to_string())),
+            None => Err(Error::CompilerTimedOut {
+                command: self.describe(own, task),
+                limit: self.time_limit,
+                output: text(&output),
+            }),
         }
-        Err(self.failed(own, task, &output, output.status.to_string()))
     }
 
     fn failed(&self, own: &[String], task: &[&OsStr], output: &Output, status: String) -> Error {
-        let text = [&output.stdout[..], &output.stderr[..]].concat();
         Error::CompilerFailed {
             command: self.describe(own, task),
             status,
-            output: String::from_utf8_lossy(&text).trim_end().to_owned(),
+            output: text(output),
         }
     }
+}
+
+fn text(output: &Output) -> String {
+    let bytes = [&output.stdout[..], &output.stderr[..]].concat();
+    String::from_utf8_lossy(&bytes).trim_end().to_owned()
 }
 
 impl Default for Compiler {

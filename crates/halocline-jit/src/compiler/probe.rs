@@ -12,9 +12,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Compiler;
-use crate::Error;
 use crate::cache::{Cache, Entry, Key};
 use crate::cpu::{Host, InstructionSet};
+use crate::{Error, files};
 
 /// The names of a kernel's files in its cache entry.
 const SOURCE: &str = "kernel.c";
@@ -179,8 +179,8 @@ fn ask_in_turn(compiler: &Compiler, cpu: Option<&str>, host: &Host) -> Result<An
             }
             // A cross compiler rejects `native`; that its code cannot run here is the real news.
             Ok(answer) => first = Some(Ok(answer)),
-            Err(error @ Error::CompilerMissing { .. }) => return Err(error),
-            Err(error) => drop(first.get_or_insert(Err(error))),
+            Err(error @ Error::CompilerFailed { .. }) => drop(first.get_or_insert(Err(error))),
+            Err(error) => return Err(error),
         }
     }
     first.expect("there is always a flag to try")
@@ -224,7 +224,7 @@ impl Toolchain {
             |folder| {
                 let answer = ask_in_turn(compiler, cpu, host)?;
                 let text = serde_json::to_vec_pretty(&answer).expect("the paths came from text");
-                crate::write(&folder.join(ANSWER), &text)
+                files::write(&folder.join(ANSWER), &text)
             },
         )?;
         Ok(Self {
@@ -270,7 +270,7 @@ impl Toolchain {
                     format!("kernel{index}.c")
                 };
                 paths.push(folder.join(name));
-                crate::write(&paths[index], source.as_bytes())?;
+                files::write(&paths[index], source.as_bytes())?;
             }
             self.produce(&folder.join(SHARED_OBJECT), "-shared", &paths, &["-lm"])
         })
@@ -278,7 +278,7 @@ impl Toolchain {
 
     pub fn assembly(&self, source: &str, cache: &Cache) -> Result<String, Error> {
         let entry = cache.get_or_make(self.key("assembly", &[source]), |folder| {
-            crate::write(&folder.join(SOURCE), source.as_bytes())?;
+            files::write(&folder.join(SOURCE), source.as_bytes())?;
             self.produce(&folder.join("kernel.s"), "-S", &[folder.join(SOURCE)], &[])
         })?;
         Ok(String::from_utf8_lossy(entry.file("kernel.s")?).into_owned())

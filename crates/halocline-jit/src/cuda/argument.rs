@@ -44,17 +44,27 @@ impl<T: Plain> Storage for CudaBuffer<T> {
 
 impl<T: Plain> Storage for SharedTensor<T> {
     fn read<'w>(&'w self, gpu: &Cuda, work: &mut Work<'w>) -> DeviceResult<u64> {
-        work.read_address(SharedTensor::read(self, gpu)?)
+        let buffer = SharedTensor::read(self, gpu)?;
+        expect_len(buffer, self.size())?;
+        work.read_address(buffer)
     }
 
     fn write<'w>(&'w mut self, gpu: &Cuda, work: &mut Work<'w>) -> DeviceResult<u64> {
+        let size = self.size();
         // A kernel need not write every element, so the old values go along if there are any.
-        work.write_address(if self.is_written() {
+        let buffer = if self.is_written() {
             self.read_write(gpu)?
         } else {
             self.write_only(gpu)?
-        })
+        };
+        expect_len(buffer, size)?;
+        work.write_address(buffer)
     }
+}
+
+/// A launch is checked against a tensor's size, but safe code can swap its buffer for a shorter one.
+fn expect_len<T: Plain>(buffer: &CudaBuffer<T>, size: usize) -> DeviceResult<()> {
+    halocline_tensor::Region::whole(size).check(buffer.len(), size)
 }
 
 /// The `'static` keeps a launch covariant, so that it can take arguments of shorter lives.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use halocline_tensor::cuda::Cuda;
 use halocline_tensor::cuda::cust::module::Module;
 
-use crate::Error;
+use crate::{Error, files};
 
 pub(super) const SOURCE: &str = "kernel.cu";
 pub(super) const CUBIN: &str = "kernel.cubin";
@@ -93,6 +93,9 @@ impl Cubin {
     }
 
     /// Loads it into the context of `gpu`, to launch kernels written by hand through `cust`.
+    ///
+    /// # Errors
+    /// It is for another generation of cards, or the driver fails.
     pub fn load(&self, gpu: &Cuda) -> Result<Module, Error> {
         // From a file with the source beside it, which is what a driver with no GPU behind it runs.
         let load = |path: &Path| gpu.stream().submit(|_| Ok(Module::from_file(path)?));
@@ -104,8 +107,8 @@ impl Cubin {
         }
         let folder = tempfile::tempdir()
             .map_err(|error| Error::io("make a folder in", std::env::temp_dir(), error))?;
-        crate::write(&folder.path().join(SOURCE), self.source.as_bytes())?;
-        crate::write(&folder.path().join(CUBIN), &self.bytes)?;
+        files::write(&folder.path().join(SOURCE), self.source.as_bytes())?;
+        files::write(&folder.path().join(CUBIN), &self.bytes)?;
         Ok(load(&folder.path().join(CUBIN))?)
     }
 }

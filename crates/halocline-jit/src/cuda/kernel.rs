@@ -63,11 +63,17 @@ impl CudaKernel {
     }
 
     /// The source, PTX, registers and spills of the checked form.
+    ///
+    /// # Errors
+    /// That form is compiled now if it has not been, which may fail as [`CudaJit::compile`] does.
     pub fn cubin(&self) -> Result<&Cubin, Error> {
         Ok(&self.0.function(true)?.cubin)
     }
 
     /// Those of the form that [`Launch::queue_unchecked`] runs.
+    ///
+    /// # Errors
+    /// That form is compiled now if it has not been, which may fail as [`CudaJit::compile`] does.
     pub fn unchecked_cubin(&self) -> Result<&Cubin, Error> {
         Ok(&self.0.function(false)?.cubin)
     }

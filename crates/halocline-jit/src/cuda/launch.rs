@@ -53,6 +53,10 @@ impl<'a> Launch<'a> {
 
     /// Gives an array or a scalar, in place of any that `name` had. The kernel sees a tensor of any
     /// shape as flat.
+    ///
+    /// # Errors
+    /// The kernel has no argument of that name, takes one of another kind or type, or writes an
+    /// array that was given read-only.
     pub fn with(mut self, name: &str, value: impl Argument<'a>) -> Result<Self, Error> {
         let (index, parameter) = self.find(name)?;
         let fail = |problem: String| self.compiled.argument_error(name, problem);
@@ -88,6 +92,9 @@ impl<'a> Launch<'a> {
     }
 
     /// Gives the dynamic shared array `name` a length of `len` elements.
+    ///
+    /// # Errors
+    /// The kernel has no dynamic shared array of that name.
     pub fn shared(mut self, name: &str, len: usize) -> Result<Self, Error> {
         let (index, parameter) = self.find(name)?;
         if parameter.kind() != Kind::DynamicShared {
@@ -124,6 +131,9 @@ impl<'a> Launch<'a> {
 
     /// How many blocks of the checked form the card holds at once, with the block and the shared
     /// memory given so far. This is the default grid, and the largest for a cooperative kernel.
+    ///
+    /// # Errors
+    /// The block or the shared memory does not fit the kernel or the card, or the driver fails.
     pub fn resident_blocks(&self) -> Result<u32, Error> {
         let function = self.compiled.function(true)?;
         let (block, (_, shared_bytes)) = (
@@ -136,8 +146,8 @@ impl<'a> Launch<'a> {
     /// Launches the kernel and waits for it.
     ///
     /// # Errors
-    /// [`Error::Fault`] if it skipped an access that was out of range. After any error about the
-    /// arguments or the shape, nothing was launched.
+    /// [`Error::Fault`] if it skipped an access that was out of range, or as for
+    /// [`queue`](Self::queue).
     pub fn run(self) -> Result<(), Error> {
         let compiled = self.compiled;
         let memory = &mut lock(&compiled.memory);
@@ -148,6 +158,10 @@ impl<'a> Launch<'a> {
 
     /// Queues the kernel and returns. [`CudaKernel::finish`](super::CudaKernel::finish), or the
     /// next `run`, reports any fault.
+    ///
+    /// # Errors
+    /// An argument is missing or was never written; the block, the grid or the shared memory does
+    /// not fit; or memory or the driver fails. Nothing was launched then.
     pub fn queue(self) -> Result<(), Error> {
         let memory = &mut lock(&self.compiled.memory);
         // SAFETY: the checked form stays within its arrays.
@@ -158,6 +172,9 @@ impl<'a> Launch<'a> {
     ///
     /// # Safety
     /// Every index and every copy must be in range, and every copy aligned as it says.
+    ///
+    /// # Errors
+    /// As for [`queue`](Self::queue) and [`CudaJit::compile`](super::CudaJit::compile).
     pub unsafe fn queue_unchecked(self) -> Result<(), Error> {
         let memory = &mut lock(&self.compiled.memory);
         // SAFETY: passed on to the caller.

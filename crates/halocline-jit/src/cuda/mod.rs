@@ -64,6 +64,9 @@ pub struct CudaJit {
 
 impl CudaJit {
     /// Compiles for `gpu` with this `nvrtc`, and ignores the variables of [`from_env`](Self::from_env).
+    ///
+    /// # Errors
+    /// The driver fails.
     pub fn new(gpu: &Cuda, nvrtc: Nvrtc, cache: Cache) -> Result<Self, Error> {
         Ok(Self::with(Card::new(gpu)?, Ok(nvrtc), cache))
     }
@@ -71,11 +74,14 @@ impl CudaJit {
     /// Uses [`Cache::from_env`], and the first NVRTC that [`Nvrtc::find`] comes to which suits both
     /// the card and its driver. `HALOCLINE_PREPARE` sets [`preparing`](Self::preparing), and
     /// `HALOCLINE_KERNELS` sets [`prepared`](Self::prepared); with that, NVRTC may be missing.
+    ///
+    /// # Errors
+    /// No NVRTC suits, a variable makes no sense, or the driver fails.
     pub fn from_env(gpu: &Cuda) -> Result<Self, Error> {
         let card = Card::new(gpu)?;
-        let nvrtc = search::find(search::places(), |nvrtc| card.accepts(nvrtc));
+        let nvrtc = search::find_from_env(|nvrtc| card.accepts(nvrtc));
         let mut jit = Self::with(card, nvrtc, Cache::from_env()?);
-        jit.preparation = env::raw("HALOCLINE_PREPARE").map(PathBuf::from);
+        jit.preparation = env::folder("HALOCLINE_PREPARE")?;
         jit.kernels = crate::jit::kernels_from_env()?;
         if jit.kernels.is_none() {
             jit.nvrtc()?;
@@ -130,6 +136,10 @@ impl CudaJit {
     }
 
     /// An explicit kernel. Its unchecked form is compiled when it is first needed.
+    ///
+    /// # Errors
+    /// The kernel uses what this card or version of CUDA lacks; NVRTC is missing or fails; a folder
+    /// of prepared kernels is damaged or cannot be written; or the driver fails.
     pub fn compile(&self, kernel: &Kernel) -> Result<CudaKernel, Error> {
         let kernel = CudaKernel::new(self, kernel)?;
         kernel.cubin()?;
@@ -137,6 +147,9 @@ impl CudaJit {
     }
 
     /// Like [`compile`](Self::compile), but compiles only the unchecked form now.
+    ///
+    /// # Errors
+    /// As for [`compile`](Self::compile).
     pub fn compile_unchecked(&self, kernel: &Kernel) -> Result<CudaKernel, Error> {
         let kernel = CudaKernel::new(self, kernel)?;
         kernel.unchecked_cubin()?;
@@ -144,12 +157,18 @@ impl CudaJit {
     }
 
     /// A stencil for arrays of any strides.
+    ///
+    /// # Errors
+    /// As for [`compile`](Self::compile).
     pub fn compile_stencil(&self, stencil: &Stencil) -> Result<CudaStencil, Error> {
         CudaStencil::new(self, Recipe::general(stencil))
     }
 
     /// A stencil for arrays of the given strides, which needs fewer registers and instructions.
     /// `strides` is as for [`Jit::compile_with_strides`](crate::Jit::compile_with_strides).
+    ///
+    /// # Errors
+    /// `strides` has the wrong length, or as for [`compile`](Self::compile).
     pub fn compile_stencil_with_strides(
         &self,
         stencil: &Stencil,

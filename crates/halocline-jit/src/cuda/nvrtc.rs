@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, ptr};
+use std::{fs, panic, ptr, thread};
 
 use halocline_codegen::{CudaOptions, CudaTarget};
 use libloading::Library;
@@ -12,10 +12,16 @@ use super::Cubin;
 use super::cubin::{CUBIN, LOG, PTX, SOURCE};
 use super::search::{self, Install};
 use crate::cache::Key;
-use crate::{Cache, Error};
+use crate::{Cache, Error, files};
+
+/// NVRTC recurses in this process, and needs more stack than many threads have. Pages that it does
+/// not reach cost nothing.
+const STACK_BYTES: usize = 256 << 20;
 
 type Program = *mut c_void;
 type Strings = *const *const c_char;
+/// The log, the PTX and the cubin; or NVRTC's status and the log.
+type Outcome = Result<[Vec<u8>; 3], (String, Vec<u8>)>;
 
 /// The two functions by which NVRTC hands over one of its results.
 #[derive(Debug)]
@@ -94,8 +100,17 @@ impl Api {
         }
     }
 
-    /// The log, the PTX and the cubin; or NVRTC's status and the log.
-    fn run(&self, source: &CStr, flags: &[CString]) -> Result<[Vec<u8>; 3], (String, Vec<u8>)> {
+    fn run(&self, source: &CStr, flags: &[CString]) -> Outcome {
+        let builder = thread::Builder::new().name("halocline-nvrtc".to_owned());
+        thread::scope(|scope| {
+            let thread = (builder.stack_size(STACK_BYTES))
+                .spawn_scoped(scope, || self.run_here(source, flags))
+                .map_err(|error| (format!("cannot start its thread: {error}"), Vec::new()))?;
+            thread.join().unwrap_or_else(|it| panic::resume_unwind(it))
+        })
+    }
+
+    fn run_here(&self, source: &CStr, flags: &[CString]) -> Outcome {
         let flags: Vec<_> = flags.iter().map(|flag| flag.as_ptr()).collect();
         let mut program = ptr::null_mut();
         // SAFETY: the strings outlive the calls, each buffer has the size that NVRTC asked for, and
@@ -143,11 +158,14 @@ impl Nvrtc {
     /// # Errors
     /// [`Error::NvrtcMissing`], which lists each place.
     pub fn find() -> Result<Self, Error> {
-        search::find(search::places(), |_| Ok(())).map_err(search::missing)
+        search::find_from_env(|_| Ok(())).map_err(search::missing)
     }
 
     /// The copy in `folder`: a CUDA toolkit, a Python environment, or a folder of NVIDIA's wheels.
     /// The folder is trusted like the program itself.
+    ///
+    /// # Errors
+    /// [`Error::NvrtcMissing`], with the reason if `folder` has a copy that does not load.
     pub fn at(folder: impl Into<PathBuf>) -> Result<Self, Error> {
         search::find(vec![folder.into()], |_| Ok(())).map_err(search::missing)
     }
@@ -193,7 +211,11 @@ impl Nvrtc {
     }
 
     /// Compiles CUDA `source` with the [flags](CudaOptions::compiler_flags) of `options`, or takes
-    /// the result from `cache`.
+    /// the result from `cache`. NVRTC runs inside this process, so it has no time limit.
+    ///
+    /// # Errors
+    /// [`Error::NvrtcFailed`] with NVRTC's log, or [`Error::NvrtcMissing`] if `source` includes
+    /// headers and this copy has none.
     pub fn compile(
         &self,
         source: &str,
@@ -223,7 +245,7 @@ impl Nvrtc {
             ];
             files
                 .into_iter()
-                .try_for_each(|(name, bytes)| crate::write(&folder.join(name), bytes))
+                .try_for_each(|(name, bytes)| files::write(&folder.join(name), bytes))
         })?;
         Cubin::new(|name| entry.file(name).map(<[u8]>::to_vec), entry.folder())
     }
@@ -232,6 +254,8 @@ impl Nvrtc {
         let mut flags = options.compiler_flags();
         // Generated code may declare what it then does not use.
         flags.extend(["--ptxas-options=-v", "--diag-suppress=177,550"].map(str::to_owned));
+        // By default it changes the stack limit of the whole process while it runs.
+        flags.push("--modify-stack-limit=false".to_owned());
         if self.version() >= (12, 9) {
             // A hit in NVRTC's own cache comes with no report on registers.
             flags.push("--no-cache".to_owned());

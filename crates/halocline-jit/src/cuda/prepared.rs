@@ -12,7 +12,7 @@ use super::Cubin;
 use super::cubin::{CUBIN, LOG, PTX, SOURCE};
 use crate::Error;
 use crate::cache::Key;
-use crate::library::build::replace;
+use crate::files::{self, CODE_BYTES, replace};
 
 /// The version of the layout. It is part of each key, so versions never meet.
 const FORMAT: &str = "prepared cubin 1";
@@ -56,12 +56,13 @@ pub(super) fn find(
     options: &CudaOptions,
 ) -> Result<Option<Cubin>, Error> {
     let place = place(folder, source, options);
-    let recorded = match fs::read(place.join(CHECKSUM)) {
+    let recorded = match files::read(&place.join(CHECKSUM), CODE_BYTES) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         read => read.map_err(|error| Error::io("read", place.join(CHECKSUM), error))?,
     };
     let read = |name: &str| {
-        fs::read(place.join(name)).map_err(|error| Error::io("read", place.join(name), error))
+        files::read(&place.join(name), CODE_BYTES)
+            .map_err(|error| Error::io("read", place.join(name), error))
     };
     let cubin = Cubin::new(read, Some(&place))?;
     if cubin.source() != source || checksum(&cubin).as_bytes() != recorded {

@@ -26,11 +26,8 @@ impl Install {
     }
 }
 
-/// The folders to search, in order. `HALOCLINE_NVRTC` replaces all others.
-pub(super) fn places() -> Vec<PathBuf> {
-    if let Some(folder) = env::raw("HALOCLINE_NVRTC") {
-        return vec![folder.into()];
-    }
+/// The folders to search, in order.
+fn places() -> Vec<PathBuf> {
     let list =
         |name| std::env::split_paths(&env::raw(name).unwrap_or_default()).collect::<Vec<_>>();
     let parents = |folders: Vec<PathBuf>| {
@@ -89,6 +86,19 @@ pub(super) fn missing(searched: Vec<String>) -> Error {
         what: "NVRTC",
         searched,
     }
+}
+
+/// [`find`] in the folder `HALOCLINE_NVRTC` if that is set, and otherwise in the usual places.
+pub(super) fn find_from_env(
+    accept: impl Fn(&Nvrtc) -> Result<(), String>,
+) -> Result<Nvrtc, Vec<String>> {
+    let Some(folder) = env::raw("HALOCLINE_NVRTC") else {
+        return find(places(), accept);
+    };
+    find(vec![folder.into()], accept).map_err(|mut searched| {
+        searched[0] += ", the value of HALOCLINE_NVRTC, which replaces all other places";
+        searched
+    })
 }
 
 /// The copies under a toolkit, a Python environment, or a folder of Python packages.

@@ -80,6 +80,10 @@ impl CudaStencil {
 
 impl<'a> StencilLaunch<'a> {
     /// Gives an argument, in place of any that `name` had.
+    ///
+    /// # Errors
+    /// The kernel has no argument of that name, takes one of another kind or type, or writes an
+    /// array that was given read-only.
     pub fn with(mut self, name: &str, value: impl Argument<'a>) -> Result<Self, Error> {
         let signature = &self.compiled.signature;
         match value.erase() {
@@ -97,6 +101,9 @@ impl<'a> StencilLaunch<'a> {
 
     /// Runs on these cells only, one range for each axis of the stencil. The arrays may then
     /// differ in shape, so long as each holds what the kernel touches.
+    ///
+    /// # Errors
+    /// There is not one range for each axis. The ranges are checked when it is queued.
     pub fn region(mut self, cells: &[Range<usize>]) -> Result<Self, Error> {
         self.region = Some(self.compiled.signature.region(cells)?);
         Ok(self)
@@ -104,6 +111,9 @@ impl<'a> StencilLaunch<'a> {
 
     /// Like [`region`](Self::region), in the coordinates of [`View::layout`]: on three axes, padded
     /// at the front with `0..1`, and with indices that may be negative.
+    ///
+    /// # Errors
+    /// An axis that the stencil lacks is not `0..1`.
     pub fn raw_region(mut self, cells: Region) -> Result<Self, Error> {
         let signature = &self.compiled.signature;
         if cells[..3 - signature.ndim]
@@ -120,6 +130,9 @@ impl<'a> StencilLaunch<'a> {
     }
 
     /// Sets the global index that the stencil sees where the arrays' own index is zero.
+    ///
+    /// # Errors
+    /// There is not one number for each axis.
     pub fn global_offset(mut self, offset: &[i64]) -> Result<Self, Error> {
         self.global_offset = self.compiled.signature.global_offset(offset)?;
         Ok(self)
@@ -132,13 +145,19 @@ impl<'a> StencilLaunch<'a> {
     }
 
     /// [`queue`](Self::queue), then waits for the kernel.
+    ///
+    /// # Errors
+    /// As for [`queue`](Self::queue), or the kernel fails.
     pub fn run(self) -> Result<(), Error> {
         let function = &self.compiled.function;
         self.queue().and_then(|()| function.synchronize())
     }
 
-    /// Checks the arguments as a CPU call's are checked, and queues the kernel. After an error no
-    /// value has changed.
+    /// Checks the arguments as a CPU call's are checked, and queues the kernel.
+    ///
+    /// # Errors
+    /// As for [`Invocation::run`](crate::Invocation::run); an input was never written; a layout
+    /// leaves its memory; or memory or the driver fails. The kernel has not run then.
     pub fn queue(self) -> Result<(), Error> {
         let Compiled {
             stencil,

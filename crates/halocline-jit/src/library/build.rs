@@ -1,15 +1,14 @@
 //! Building a kernel library.
 
 use std::fs;
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use halocline_codegen::{Stencil, Value};
 
-use super::manifest::{Compiler, Contents, File, Item, MANIFEST, Manifest, Target};
+use super::manifest::{Compiler, Contents, File, Item, MANIFEST, MANIFEST_BYTES, Manifest, Target};
 use super::{Config, problem};
 use crate::compiler::SHARED_OBJECT;
+use crate::files::{self, replace};
 use crate::recipe::{Printed, Recipe};
 use crate::{Error, Jit};
 
@@ -50,6 +49,11 @@ impl LibraryBuilder {
     /// Compiles the kernels for the CPU of `jit`, which need not be this machine's, and writes
     /// the library into `folder`. An older library there is replaced only once the new one is
     /// whole, and other files are left alone.
+    ///
+    /// # Errors
+    /// There are no kernels; two share a configuration; a default fits no scalar; the compiler
+    /// fails; the manifest would pass 64 MiB; or `folder` cannot be written, or has a
+    /// `manifest.json` that belongs to something else.
     pub fn build(&self, jit: &Jit, folder: impl AsRef<Path>) -> Result<Manifest, Error> {
         let folder = folder.as_ref();
         let mut recipes: Vec<(Config, Recipe<'_>)> = Vec::new();
@@ -92,7 +96,7 @@ impl LibraryBuilder {
 
 /// Whether `path` holds sound JSON that is no library's manifest. A damaged one may be replaced.
 fn is_foreign(path: &Path) -> bool {
-    let document = fs::read(path)
+    let document = files::read(path, MANIFEST_BYTES)
         .ok()
         .and_then(|text| serde_json::from_slice(&text).ok());
     document.is_some_and(|document: serde_json::Value| {
@@ -139,33 +143,22 @@ pub(super) fn write(
         kernels,
     };
 
+    let text = contents.to_text();
+    if text.len() as u64 > MANIFEST_BYTES {
+        let bytes = text.len();
+        let why = format!(
+            "its manifest would take {bytes} bytes, but the limit is {MANIFEST_BYTES}; build several libraries"
+        );
+        return Err(problem(folder, why));
+    }
     fs::create_dir_all(folder).map_err(|error| Error::io("make", folder, error))?;
     let bytes = std::iter::once(object).chain(sources.iter().map(|source| source.as_bytes()));
     for (file, bytes) in contents.files().zip(bytes) {
         replace(folder, &file.file, bytes)?;
     }
-    replace(folder, MANIFEST, contents.to_text().as_bytes())?;
+    replace(folder, MANIFEST, text.as_bytes())?;
     Ok(Manifest {
         folder: folder.to_owned(),
         contents,
     })
-}
-
-/// Gives the file these contents in one step, unless it has them.
-pub(crate) fn replace(folder: &Path, name: &str, bytes: &[u8]) -> Result<(), Error> {
-    let path = folder.join(name);
-    if fs::read(&path).is_ok_and(|present| present == bytes) {
-        return Ok(());
-    }
-    let write = || {
-        // The umask decides who may read a library, as it does for any other build product.
-        let mut file = tempfile::Builder::new()
-            .permissions(fs::Permissions::from_mode(0o666))
-            .tempfile_in(folder)?;
-        file.write_all(bytes)?;
-        file.as_file().sync_data()?;
-        file.persist(&path)?;
-        Ok(())
-    };
-    write().map_err(|error| Error::io("write", &path, error))
 }

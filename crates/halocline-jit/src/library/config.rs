@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 /// Names with values, which pick one kernel of a [`Library`](crate::Library). Order does not
 /// matter. Values are compared as text, so `4` and `"4"` are the same.
 ///
@@ -15,7 +13,7 @@ use serde::{Deserialize, Serialize};
 /// assert_eq!(config, Config::from([("order", "4"), ("precision", "f32")]));
 /// assert_eq!(config.to_string(), "{order=4, precision=f32}");
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Config(BTreeMap<String, String>);
 
 impl Config {
@@ -73,5 +71,20 @@ impl fmt::Display for Config {
             .map(|(name, value)| format!("{name}={value}"))
             .collect();
         write!(f, "{{{}}}", pairs.join(", "))
+    }
+}
+
+/// A configuration in a manifest. The public type has no `serde` traits, which it would have to keep.
+pub(super) mod stored {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::Config;
+
+    pub fn serialize<S: Serializer>(config: &Config, to: S) -> Result<S::Ok, S::Error> {
+        config.0.serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Config, D::Error> {
+        Deserialize::deserialize(from).map(Config)
     }
 }

@@ -1,18 +1,21 @@
 //! `manifest.json`: what a kernel library holds, and what it needs of a CPU.
 
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::{Config, problem};
 use crate::cpu::{Host, InstructionSet};
-use crate::{Error, Signature};
+use crate::{Error, Signature, files};
 
 pub(super) const MANIFEST: &str = "manifest.json";
-/// Covers the fields below and the way that kernels are called.
+/// Covers the fields below and the way that kernels are called, which is `load::Function`. Libraries
+/// of this format must keep loading: another convention needs another number, and both need callers.
 const FORMAT: u64 = 1;
+/// The size of the largest manifest. A kernel of 40 arrays takes about 20 KiB of it.
+pub(super) const MANIFEST_BYTES: u64 = 64 << 20;
 
 /// The description of a kernel library. Reading it runs no code and works on any CPU.
 #[derive(Clone, Debug)]
@@ -51,9 +54,11 @@ pub(super) struct File {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Item {
+    #[serde(with = "super::config::stored")]
     pub config: Config,
     pub symbol: String,
     pub source: File,
+    #[serde(with = "super::stored")]
     pub signature: Signature,
 }
 
@@ -67,7 +72,7 @@ struct Sealed<'a> {
 }
 
 /// The hash of a document with sorted keys and no white space, so that reformatting is harmless.
-fn checksum(mut document: Json) -> String {
+fn checksum(document: &mut Json) -> String {
     document.sort_all_objects();
     blake3::hash(document.to_string().as_bytes()).to_string()
 }
@@ -82,9 +87,12 @@ impl File {
         }
     }
 
+    ///
+    /// # Errors
+    /// It is missing, damaged, over 64 MiB, or of a newer format.
     pub fn read(&self, folder: &Path) -> Result<Vec<u8>, Error> {
         let file = &self.file;
-        match fs::read(folder.join(file)) {
+        match files::read(&folder.join(file), files::CODE_BYTES) {
             Ok(bytes) if blake3::hash(&bytes).to_string() == self.blake3 => Ok(bytes),
             Ok(_) => Err(problem(
                 folder,
@@ -106,7 +114,7 @@ impl Contents {
             checksum: None,
         };
         sealed.checksum = Some(checksum(
-            serde_json::to_value(&sealed).expect("all keys are text"),
+            &mut serde_json::to_value(&sealed).expect("all keys are text"),
         ));
         serde_json::to_string_pretty(&sealed).expect("all keys are text") + "\n"
     }
@@ -130,22 +138,12 @@ impl Contents {
         let stated = document
             .as_object_mut()
             .and_then(|fields| fields.remove("checksum"));
-        if stated != Some(checksum(document.clone()).into()) {
+        if stated != Some(checksum(&mut document).into()) {
             return Err(damaged(&"it does not match its checksum"));
         }
         let contents = Self::deserialize(document).map_err(|error| damaged(&error))?;
         if let Some(File { file, .. }) = contents.files().find(|file| file.file.contains('/')) {
             return Err(damaged(&format!("{file} is outside the folder")));
-        }
-        if let Some(item) = contents
-            .kernels
-            .iter()
-            .find(|item| !item.signature.is_consistent())
-        {
-            return Err(damaged(&format!(
-                "the signature for {} makes no sense",
-                item.config
-            )));
         }
         Ok(contents)
     }
@@ -156,7 +154,8 @@ impl Manifest {
     pub fn read(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let folder = folder.as_ref();
         let path = folder.join(MANIFEST);
-        let text = fs::read(&path).map_err(|error| Error::io("read", path, error))?;
+        let text =
+            files::read(&path, MANIFEST_BYTES).map_err(|error| Error::io("read", path, error))?;
         let contents = Contents::parse(&text).map_err(|why| problem(folder, why))?;
         Ok(Self {
             folder: folder.to_owned(),

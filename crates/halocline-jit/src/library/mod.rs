@@ -1,9 +1,10 @@
 //! Kernel libraries: many kernels in one shared object, built ahead of time.
 
-pub(crate) mod build;
+mod build;
 mod config;
 mod manifest;
 pub(crate) mod prepared;
+mod stored;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -82,6 +83,9 @@ impl Library {
     }
 
     /// The kernel for `config`. It stays usable after the library is dropped.
+    ///
+    /// # Errors
+    /// [`Error::UnknownConfig`], which lists the configurations that the library has.
     pub fn get(&self, config: impl Into<Config>) -> Result<CpuKernel, Error> {
         let wanted = config.into();
         match self.iter().find(|(config, _)| **config == wanted) {

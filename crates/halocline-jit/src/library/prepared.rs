@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::manifest::MANIFEST;
-use super::{Config, Library, Manifest, build};
+use super::stored::Stored;
+use super::{Config, Library, Manifest, build, problem};
 use crate::cache::Key;
 use crate::cpu::Host;
 use crate::recipe::Recipe;
@@ -23,11 +24,13 @@ const GENERAL: &str = "general";
 pub(crate) struct Preparation {
     pub folder: PathBuf,
     pub cpus: Vec<String>,
+    /// The variable that named the CPUs, if one did.
+    pub variable: Option<&'static str>,
 }
 
 /// A hash of the source in one fixed style, so a change to the printer gives another name too.
 fn name_of(recipe: &Recipe<'_>) -> String {
-    let signature = serde_json::to_vec(&recipe.signature).expect("all keys are text");
+    let signature = serde_json::to_vec(&Stored::new(&recipe.signature)).expect("all keys are text");
     Key::new("stencil")
         .with(recipe.print(16).source)
         .with(signature)
@@ -46,6 +49,20 @@ impl Preparation {
             .iter()
             .map(|cpu| jit.clone().for_cpu(cpu))
             .collect();
+        for (cpu, named) in self.cpus.iter().zip(&named) {
+            if let (Some(name), Err(Error::CompilerFailed { .. })) =
+                (self.variable, named.toolchain())
+            {
+                // The name is to blame only if the compiler works without it.
+                jit.toolchain()?;
+                let expected = "CPU names that the C compiler knows, such as x86-64-v3";
+                return Err(Error::Variable {
+                    name,
+                    value: cpu.clone(),
+                    expected,
+                });
+            }
+        }
         let jits = if named.is_empty() {
             std::slice::from_ref(jit)
         } else {
@@ -74,7 +91,8 @@ impl Preparation {
 /// A damaged library is an error: passing over it would hide it until the compiler is missing.
 pub(crate) fn find(folder: &Path, recipe: &Recipe<'_>) -> Result<Result<CpuKernel, String>, Error> {
     let (general, constants) = recipe.stencil.constants_as_scalars();
-    let stencil_folder = stencil_folder(folder, &Recipe::general(&general));
+    let general = Recipe::general(&general);
+    let stencil_folder = stencil_folder(folder, &general);
     let listing = match fs::read_dir(&stencil_folder).and_then(Iterator::collect) {
         Ok(listing) => listing,
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
@@ -108,10 +126,15 @@ pub(crate) fn find(folder: &Path, recipe: &Recipe<'_>) -> Result<Result<CpuKerne
     let Some(((is_exact, ..), best)) = usable.into_iter().max_by(|a, b| a.0.cmp(&b.0)) else {
         return Ok(Err(reason));
     };
-    let kernel = Library::load(best)?.kernels.pop().ok_or(reason);
-    Ok(if is_exact {
+    let wanted = if is_exact { recipe } else { &general };
+    if !best.kernels().map(|(_, it)| it).eq([&wanted.signature]) {
+        let why = "it holds another kernel than its name says; prepare it again";
+        return Err(problem(&best.folder, why.to_owned()));
+    }
+    let kernel = Library::load(best)?.kernels.swap_remove(0);
+    Ok(Ok(if is_exact {
         kernel
     } else {
-        kernel.map(|kernel| kernel.with_constants(&constants))
-    })
+        kernel.with_constants(&constants)
+    }))
 }

@@ -137,6 +137,9 @@ impl Shared {
 
 impl Pool {
     /// A pool of `threads` threads, the caller included, so `Pool::new(1)` starts none.
+    ///
+    /// # Errors
+    /// `threads` is not from 1 to 4096, or the system refuses a thread.
     pub fn new(threads: usize) -> Result<Self, Error> {
         let failed = |reason: String| Error::Threads { threads, reason };
         if !(1..=MOST_THREADS).contains(&threads) {
@@ -159,6 +162,9 @@ impl Pool {
     }
 
     /// A pool of `HALOCLINE_THREADS` threads, or of `default` if that is not set.
+    ///
+    /// # Errors
+    /// The variable is no number from 1 to 4096, or as for [`new`](Self::new).
     pub fn from_env(default: usize) -> Result<Self, Error> {
         let threads = env::parsed(
             "HALOCLINE_THREADS",

@@ -63,6 +63,9 @@ impl Call {
 
     /// Checks new arguments for the same kernel, as [`CpuKernel::check`] does, but allocates
     /// nothing. After an error the call covers no cells.
+    ///
+    /// # Errors
+    /// As for [`CpuKernel::check`].
     pub fn recheck(
         &mut self,
         arrays: &[Array],

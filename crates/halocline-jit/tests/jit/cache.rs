@@ -129,7 +129,7 @@ fn damage_is_found_before_loading_and_mended() {
         let bytes = fs::read(path).unwrap();
         fs::write(path, &bytes[..keep(bytes.len())]).unwrap();
     }
-    let damages: [fn(&Path, &Path); 7] = [
+    let damages: [fn(&Path, &Path); 8] = [
         |object, _| cut(object, |length| length / 2),
         |object, _| cut(object, |_| 0),
         |object, _| {
@@ -140,6 +140,8 @@ fn damage_is_found_before_loading_and_mended() {
         |object, _| fs::remove_dir_all(object.parent().unwrap()).unwrap(),
         |_, record| cut(record, |length| length - 5),
         |_, record| fs::remove_file(record).unwrap(),
+        // Only its start is read.
+        |_, record| File::create(record).unwrap().set_len(1 << 36).unwrap(),
         // Someone else could have written this record.
         |_, record| fs::set_permissions(record, fs::Permissions::from_mode(0o666)).unwrap(),
     ];

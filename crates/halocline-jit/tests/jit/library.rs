@@ -265,6 +265,22 @@ fn a_prepared_folder_gives_the_exact_kernel_or_else_the_general_one() -> Result<
         factor_of(&cold.clone().prepared(folder.path()).compile(&scale(2.0))?),
         2.0
     );
+    // A sound library under the name of another.
+    let forms = files(&folder.path().join("cpu"), "manifest.json");
+    let (sound, general) = (
+        built(&cold),
+        forms
+            .iter()
+            .find(|it| it.to_str().unwrap().contains("/general-")),
+    );
+    let general = general.unwrap().parent().unwrap();
+    let kept = folder.path().join("kept");
+    fs::rename(general, &kept).unwrap();
+    std::os::unix::fs::symlink(sound.path(), general).unwrap();
+    assert_fails(jit.compile(&lopsided()), &["another kernel"]);
+    fs::remove_file(general).unwrap();
+    fs::rename(kept, general).unwrap();
+
     for object in files(&folder.path().join("cpu"), ".so") {
         fs::write(object, "").unwrap();
     }

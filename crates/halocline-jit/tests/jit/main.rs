@@ -5,6 +5,7 @@ mod cache;
 mod compiling;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod format;
 mod library;
 mod oracle;
 mod pool;

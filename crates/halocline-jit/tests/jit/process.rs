@@ -160,6 +160,43 @@ fn every_rank_gets_the_command_and_output_of_a_bad_compiler() {
     }
 }
 
+/// A child of the wrapper that lives until the wrapper's folder is removed.
+const LINGERER: &str = "(while [ -d \"$HERE\" ]; do sleep 0.1; done) & echo $! >> \"$HERE/ids\"";
+
+#[test]
+fn a_compiler_that_hangs_is_killed_and_every_rank_is_told() {
+    let folder = TempDir::new().unwrap();
+    let wrapper = Wrapper::new(&format!("{LINGERER}; wait"));
+    let rank = |_| {
+        let mut command = compiling(folder.path(), &wrapper);
+        command.env("HALOCLINE_CC_SECONDS", "0.5");
+        command
+    };
+    for rank in run_ranks(3, rank) {
+        let says = ["within 500ms", "HALOCLINE_CC_SECONDS", "cc.sh -O2"];
+        assert_says(&rank.unwrap_err(), &says);
+    }
+    assert!(wrapper.runs() <= 3, "a rank tried again");
+    let ids = fs::read_to_string(wrapper.folder.path().join("ids")).unwrap();
+    let is_alive = |id| {
+        let status = fs::read_to_string(format!("/proc/{id}/status"));
+        status.is_ok_and(|status| !status.contains("zombie"))
+    };
+    let is_over = |_| {
+        thread::sleep(Duration::from_millis(10));
+        !ids.lines().any(is_alive)
+    };
+    assert!((0..3000).any(is_over), "the compiler's children live on");
+}
+
+#[test]
+fn a_compiler_may_be_noisy_and_leave_a_server_behind() {
+    let noise = "case $* in *-shared*) head -c 3000000 /dev/zero >&2;; esac";
+    let wrapper = Wrapper::new(&format!("{LINGERER}; {noise}; exec gcc \"$@\""));
+    let kernel = Cold::with(wrapper.compiler()).compile(&scale(2.0));
+    assert_eq!(factor_of(&kernel.unwrap()), 2.0);
+}
+
 #[test]
 fn after_a_kill_the_next_run_neither_waits_nor_loads_half_a_file() {
     for compiler in ["gcc", "clang"] {
@@ -255,9 +292,18 @@ fn variables_are_read_in_order_and_bad_ones_are_named() {
         ("HALOCLINE_CC", "gcc 'open"),
         ("HALOCLINE_CACHE", "/dev/null"),
         ("HALOCLINE_CACHE_MIB", "1G"),
+        ("HALOCLINE_CC_SECONDS", "0"),
+        ("HALOCLINE_CC_SECONDS", "NaN"),
         ("HALOCLINE_KERNELS", "no such folder"),
+        ("HALOCLINE_PREPARE", "/dev/null"),
+        ("HALOCLINE_PREPARE_CPU", "native,,"),
+        ("HALOCLINE_PREPARE_CPU", "pentium-99"),
+        ("HALOCLINE_PROFILE", "off"),
     ] {
-        assert_says(&run(child().env(name, value)).unwrap_err(), &[name, value]);
+        let mut child = child();
+        child.env("HALOCLINE_PREPARE", folder.path().join("prepared"));
+        let says = format!("{name} is `{value}`");
+        assert_says(&run(child.env(name, value)).unwrap_err(), &[&says]);
     }
 }
 

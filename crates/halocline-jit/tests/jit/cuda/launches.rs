@@ -2,7 +2,7 @@
 
 use halocline_jit::codegen::kernel::Group;
 use halocline_jit::codegen::{Kernel, Type};
-use halocline_jit::cuda::tensor::{Host, SharedTensor};
+use halocline_jit::cuda::tensor::{Device, Host, SharedTensor};
 use halocline_jit::cuda::{CudaKernel, View};
 
 use super::{Outcome, compile, jit, tensor, values};
@@ -253,5 +253,24 @@ fn a_stencil_cannot_leave_its_memory() -> Outcome {
         .region(&[1..2, 0..2])?
         .run()?;
     assert_eq!(values(&out)[4..6], [608.0, 709.0]);
+    Ok(())
+}
+
+#[test]
+fn a_tensor_whose_buffer_was_swapped_for_a_shorter_one_is_refused() -> Outcome {
+    let jit = jit();
+    let (gpu, double) = (jit.device(), jit.compile_stencil(&scale(2.0))?);
+    let (mut sound, mut short) = (tensor([1.0; 4096]), tensor([1.0; 4096]));
+    *short.read_write(gpu)? = gpu.allocate(1)?;
+    let says = ["holds 1 elements but must hold 4096"];
+    let launch = || double.launch();
+    assert_fails(
+        launch().with("x", &sound)?.with("y", &mut short)?.run(),
+        &says,
+    );
+    assert_fails(
+        launch().with("x", &short)?.with("y", &mut sound)?.run(),
+        &says,
+    );
     Ok(())
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use halocline_jit::Cache;
+use halocline_jit::codegen::kernel::{Builder, MAX_NESTING};
 use halocline_jit::codegen::{CudaOptions, Kernel};
 use halocline_jit::cuda::tensor::cuda::Cuda;
 use halocline_jit::cuda::{CudaJit, Nvrtc};
@@ -100,6 +101,25 @@ fn a_failure_comes_with_nvrtcs_own_words() {
 }
 
 #[test]
+fn the_deepest_kernel_compiles_on_a_thread_with_a_small_stack() -> Outcome {
+    fn nest(k: Builder<'_>, depth: usize) {
+        let x = k.output::<i32>("x");
+        match depth {
+            0 => x.store(0, 1),
+            _ => k.when(x.at(depth).gt(0), || nest(k, depth - 1)),
+        }
+    }
+    let options = CudaOptions::new().checked(false);
+    let source = Kernel::build("deep", |k| nest(k, MAX_NESTING))?.to_cuda(&options)?;
+    let (nvrtc, folder) = (nvrtc(), TempDir::new()?);
+    let compile = move || nvrtc.compile(&source, &options, &Cache::new(folder.path()));
+    let thread = std::thread::Builder::new().stack_size(128 << 10);
+    let cubin = thread.spawn(compile)?.join().unwrap()?;
+    assert_eq!(cubin.ptx().matches("ld.global").count(), MAX_NESTING);
+    Ok(())
+}
+
+#[test]
 fn cubins_are_cached_beside_their_source() -> Outcome {
     let (folder, options) = (TempDir::new()?, CudaOptions::new());
     let (cache, source) = (Cache::new(folder.path()), scale(2.0).to_cuda(&options)?);
@@ -184,7 +204,7 @@ fn prepared_cubins_serve_where_there_is_no_nvrtc() -> Outcome {
         Ok::<_, halocline_jit::Error>(double.signature().arrays()[0].fixed_strides())
     };
     if std::env::var_os("HALOCLINE_KERNELS").is_some() {
-        assert!(Nvrtc::find().is_err());
+        assert_fails(Nvrtc::find(), &["the value of HALOCLINE_NVRTC"]);
         let jit = CudaJit::from_env(&Cuda::new(0)?)?;
         assert_eq!(
             [program(&jit, 1)?, program(&jit, 5)?],
