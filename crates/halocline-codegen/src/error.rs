@@ -1,5 +1,6 @@
 //! What can be wrong with a kernel.
 
+use std::fmt;
 use std::panic::Location;
 
 use crate::{MAX_NODES, MAX_OPERATIONS, MAX_REACH, Type};
@@ -8,7 +9,9 @@ use crate::{MAX_NODES, MAX_OPERATIONS, MAX_REACH, Type};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a kernel could not be built.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+///
+/// `Debug` prints the message, so a `main` that returns this error reads well.
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The number of axes is not 1, 2 or 3.
@@ -120,4 +123,10 @@ pub enum Error {
         /// What the target allows.
         limit: usize,
     },
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }

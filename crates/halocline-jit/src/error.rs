@@ -1,5 +1,6 @@
 //! The crate's error type.
 
+use std::fmt;
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,15 +9,17 @@ use std::time::Duration;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a kernel could not be compiled, loaded or called.
-#[derive(Debug, thiserror::Error)]
+///
+/// `Debug` prints the message, so a `main` that returns this error reads well.
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// An environment variable holds a value that makes no sense.
-    #[error("{name} is `{value}`, but it must be {expected}")]
+    #[error("{variable} is `{value}`, but it must be {expected}")]
     #[non_exhaustive]
     Variable {
         /// The variable.
-        name: &'static str,
+        variable: &'static str,
         /// What it holds.
         value: String,
         /// What it may hold.
@@ -227,6 +230,12 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 impl Error {

@@ -229,7 +229,7 @@ impl Jit {
 pub(crate) fn kernels_from_env() -> Result<Option<PathBuf>, Error> {
     match env::raw("HALOCLINE_KERNELS").map(PathBuf::from) {
         Some(folder) if !folder.is_dir() => Err(Error::Variable {
-            name: "HALOCLINE_KERNELS",
+            variable: "HALOCLINE_KERNELS",
             value: folder.display().to_string(),
             expected: "a folder that a run with HALOCLINE_PREPARE has filled",
         }),

@@ -1,12 +1,15 @@
 //! Everything that can go wrong with a tensor.
 
+use std::fmt;
 use std::ops::Range;
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation on a shape, a tensor or a device failed.
-#[derive(Debug, thiserror::Error)]
+///
+/// `Debug` prints the message, so a `main` that returns this error reads well.
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A shape was given a size below zero.
@@ -126,10 +129,16 @@ pub enum Error {
     },
 }
 
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
 impl Error {
     /// Wraps a failure of `device`. For implementations of [`Device`](crate::Device).
     pub fn device(
-        device: impl std::fmt::Display,
+        device: impl fmt::Display,
         cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
     ) -> Self {
         Self::Device {
@@ -139,7 +148,7 @@ impl Error {
     }
 
     /// Says that `device` has no room for `bytes`. For implementations of [`Device`](crate::Device).
-    pub fn out_of_memory(device: impl std::fmt::Display, bytes: usize) -> Self {
+    pub fn out_of_memory(device: impl fmt::Display, bytes: usize) -> Self {
         Self::OutOfMemory {
             device: device.to_string(),
             bytes,

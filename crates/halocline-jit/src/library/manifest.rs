@@ -87,9 +87,6 @@ impl File {
         }
     }
 
-    ///
-    /// # Errors
-    /// It is missing, damaged, over 64 MiB, or of a newer format.
     pub fn read(&self, folder: &Path) -> Result<Vec<u8>, Error> {
         let file = &self.file;
         match files::read(&folder.join(file), files::CODE_BYTES) {
@@ -151,6 +148,9 @@ impl Contents {
 
 impl Manifest {
     /// Reads and checks the manifest of the library in `folder`.
+    ///
+    /// # Errors
+    /// It is missing, damaged, over 64 MiB, or of a newer format.
     pub fn read(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let folder = folder.as_ref();
         let path = folder.join(MANIFEST);

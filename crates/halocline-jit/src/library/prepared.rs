@@ -50,14 +50,14 @@ impl Preparation {
             .map(|cpu| jit.clone().for_cpu(cpu))
             .collect();
         for (cpu, named) in self.cpus.iter().zip(&named) {
-            if let (Some(name), Err(Error::CompilerFailed { .. })) =
+            if let (Some(variable), Err(Error::CompilerFailed { .. })) =
                 (self.variable, named.toolchain())
             {
                 // The name is to blame only if the compiler works without it.
                 jit.toolchain()?;
                 let expected = "CPU names that the C compiler knows, such as x86-64-v3";
                 return Err(Error::Variable {
-                    name,
+                    variable,
                     value: cpu.clone(),
                     expected,
                 });
