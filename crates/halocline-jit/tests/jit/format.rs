@@ -8,7 +8,7 @@ use halocline_jit::{Error, Library, Manifest};
 use ndarray::{Array2, array, s};
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::{RngSeed, TestRunner};
+use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -97,20 +97,6 @@ fn assert_runs(library: &Library) -> Result<(), Error> {
     Ok(())
 }
 
-fn check<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value)) {
-    let mut runner = TestRunner::new(ProptestConfig {
-        cases,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    });
-    let outcome = runner.run(&strategy, |value| {
-        test(value);
-        Ok(())
-    });
-    outcome.unwrap_or_else(|error| panic!("{error}"));
-}
-
 #[test]
 fn a_library_of_format_1_still_runs() -> Result<(), Error> {
     assert_runs(&Library::open(frozen().0.path())?)
@@ -121,7 +107,13 @@ fn damaged_bytes_are_refused_unless_they_are_white_space() {
     let (folder, _) = frozen();
     let names = prop::sample::select(&["manifest.json", "manifest.json", "a.so", "a.c"]);
     let damage = (names, any::<Index>(), 1..=255u8, 0..4);
-    check(600, damage, |(name, at, byte, how)| {
+    let config = ProptestConfig {
+        cases: 600,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    };
+    proptest!(config, |((name, at, byte, how) in damage)| {
         let path = folder.path().join(name);
         let sound = fs::read(&path).unwrap();
         let (mut bytes, at) = (sound.clone(), at.index(sound.len()));
@@ -186,16 +178,16 @@ fn nonsense_under_a_matching_checksum_is_an_error_or_harmless() {
         [0, 0, i64::MIN],
         [5, -5],
     ]);
-    let change = (
-        prop::sample::select(pointers(&manifest, "")),
-        prop::sample::select(nonsense.as_array().unwrap().clone()),
-    );
-    check(1000, change, |(pointer, value)| {
+    let (pointers, nonsense) = (pointers(&manifest, ""), nonsense.as_array().unwrap());
+    for (pointer, value) in pointers
+        .iter()
+        .flat_map(|at| nonsense.iter().map(move |it| (at, it)))
+    {
         let mut changed = manifest.clone();
-        *changed.pointer_mut(&pointer).unwrap() = value;
+        *changed.pointer_mut(pointer).unwrap() = value.clone();
         seal(folder.path(), changed);
         let Ok(library) = Library::open(folder.path()) else {
-            return;
+            continue;
         };
         for (_, kernel) in library.iter() {
             let signature = kernel.signature();
@@ -203,7 +195,7 @@ fn nonsense_under_a_matching_checksum_is_an_error_or_harmless() {
             assert!((signature.arrays().iter()).all(|it| it.ndim() <= signature.ndim()));
             assert_fails(kernel.bind().run(), &["kernel `"]);
         }
-    });
+    }
 }
 
 #[test]
