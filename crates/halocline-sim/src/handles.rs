@@ -56,6 +56,7 @@ typed_handles!(Field, Param);
 /// One time step, of one or more stages. Made by [`Sim::step`](crate::Sim::step) and
 /// [`Sim::sequence`](crate::Sim::sequence).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[must_use = "a step does nothing until `Sim::run` takes it"]
 pub struct Step(pub(crate) Key);
 
 /// A sum, minimum or maximum over the grid, which a stage computes. Made by

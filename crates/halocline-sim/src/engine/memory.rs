@@ -2,7 +2,7 @@
 //!
 //! Linux hands out more memory than it has, and kills the process that then touches too much. So an
 //! allocation that succeeds proves little, and we add up the needs first. They are compared with all
-//! the memory there is, not with what is free just now, so that nothing is refused that could run.
+//! the memory there is, not with what is free just now, so that the answer is the same each time.
 
 use std::fmt::Display;
 use std::fs;

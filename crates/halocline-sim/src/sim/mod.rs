@@ -41,6 +41,16 @@ const MOST_CELLS: usize = 1 << 46;
 /// a bad one is reported by the first call that uses it.
 ///
 /// Arrays are indexed as NumPy shows them, so the last axis is the contiguous one.
+///
+/// # Errors
+///
+/// | Any call that | Can fail with |
+/// |---|---|
+/// | Takes a handle | [`Error::ForeignHandle`], or [`Error::Invalid`] if its declaration was bad |
+/// | Is collective | [`Error::Domain`], if the ranks differ or only some fail |
+/// | Reads or writes a field's values | [`Error::OutOfMemory`], and on a GPU [`Error::Tensor`] |
+/// | Compiles a step | [`Error::Jit`] |
+/// | Takes a path | [`Error::File`] |
 #[derive(Debug)]
 pub struct Sim<const D: usize> {
     model: Rc<Model>,
@@ -53,6 +63,11 @@ pub struct Sim<const D: usize> {
 
 impl<const D: usize> Sim<D> {
     /// A simulation on a grid of `shape` cells in all, whatever the number of ranks. Collective.
+    ///
+    /// # Errors
+    ///
+    /// An axis has no cells or over 2,000,000,000, the grid has over 2⁴⁶, a `HALOCLINE_*` variable is
+    /// bad, or the device cannot be opened.
     pub fn new(world: &World, shape: [usize; D]) -> Result<Self> {
         Self::with_options(world, shape, &Options::new())
     }

@@ -206,3 +206,18 @@ fn bad_files_are_named() {
         sim.scatter(u, Some(Array2::zeros((2, 2)).view()))
     });
 }
+
+#[test]
+fn a_hook_can_fail_with_an_error_of_its_own() {
+    let folder = tempfile::tempdir().unwrap();
+    refused(&["No such file"], |_, sim, u| {
+        let step = sim.step("s", |s| s.set(u, s.get(u) * 1.0));
+        let names = std::collections::HashMap::from([(u, "absent/u.txt")]);
+        let ended = sim.run_with(&step, 9, 2, |_, _| {
+            std::fs::write(folder.path().join(names[&u]), "")?;
+            Ok(())
+        });
+        assert_eq!(sim.step_number(&step)?, 2);
+        ended
+    });
+}

@@ -97,7 +97,7 @@ fn message(error: &Error) -> Vec<u8> {
 enum Tickets {
     /// MPI ranks draw from a counter on rank 0 with one-sided operations.
     #[cfg(feature = "mpi")]
-    Mpi(Scope, Counter<usize>),
+    Mpi(Scope, Box<Counter<usize>>),
     /// Ranks that are threads share the memory of one process.
     Threads(&'static AtomicUsize),
 }
@@ -110,7 +110,7 @@ impl Tickets {
         if let Some(communicator) = world.communicator() {
             let scope = Scope::open(communicator).map_err(Error::other)?;
             let counter = Counter::new(&scope).map_err(Error::other)?;
-            return Ok(Self::Mpi(scope, counter));
+            return Ok(Self::Mpi(scope, Box::new(counter)));
         }
         static NEXT: AtomicUsize = AtomicUsize::new(0);
         Ok(Self::Threads(&NEXT))

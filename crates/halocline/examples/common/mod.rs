@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each example uses its own part")]
 
 use std::fmt::Display;
+use std::io::{ErrorKind, Write};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -92,8 +93,17 @@ impl FromStr for Sizes {
 
 /// Says where a picture is.
 pub fn mention(world: &World, picture: &Path) {
-    if world.is_root() {
-        println!("picture: {}", picture.display());
+    say(world, format_args!("picture: {}", picture.display()));
+}
+
+/// Prints a line on the root. A reader that has gone, as `head` does, is no failure.
+fn say(world: &World, line: impl Display) {
+    if world.is_root()
+        && let Err(error) = writeln!(std::io::stdout(), "{line}")
+        && error.kind() != ErrorKind::BrokenPipe
+    {
+        eprintln!("error: cannot print: {error}");
+        world.abort(1);
     }
 }
 
@@ -190,10 +200,7 @@ where
 /// Runs `program` on all ranks, and has the root print the line that it returns.
 pub fn launch(program: impl Fn(&World) -> Result<String, Error> + Sync) -> ExitCode {
     let ended = halocline::launch(|world| {
-        let summary = program(world)?;
-        if world.is_root() {
-            println!("{summary}");
-        }
+        say(world, program(world)?);
         Ok::<_, Error>(())
     });
     ended.map_or_else(
@@ -249,8 +256,6 @@ pub fn mlups<const D: usize>(shape: [usize; D], steps: usize, seconds: f64) -> f
 /// Prints the plan of `step` and its generated source.
 pub fn explain<const D: usize>(sim: &mut Sim<D>, step: &Step) -> Result<(), Error> {
     let text = [sim.explain(step)?, sim.generated_source(step)?].join("\n");
-    if sim.world().is_root() {
-        println!("{text}");
-    }
+    say(sim.world(), text);
     Ok(())
 }

@@ -85,7 +85,7 @@ fn a_long_run_equals_its_single_steps() {
                 stretches.iter().try_for_each(|&n| sim.run(&step, n))?;
                 energies.push(sim.result(energy)?);
                 sim.set_param(speed, 0.1)?;
-                sim.step(&format!("wider {number}"), |s| {
+                let _ = sim.step(&format!("wider {number}"), |s| {
                     s.set(u, s.get(u).shift(1, 3))
                 });
             }
