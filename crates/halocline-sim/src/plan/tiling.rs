@@ -67,12 +67,22 @@ const RECOMPUTED: f64 = 1.0 / 16.0;
 const SPANNED: i64 = 8;
 
 impl Tiling {
-    /// Whether tiles can span whole rows, which is best for prefetching and for wraps.
-    fn whole_rows(machine: &Machine, block: &Block, bytes: i64) -> bool {
+    /// How much of the last axis a tile takes, or `None` for whole rows. Long rows prefetch best,
+    /// and whole ones need no seam where they wrap.
+    fn row(machine: &Machine, block: &Block, load: &Load, lag: Index) -> Option<i64> {
+        let budget = machine.budget(load);
+        let (longest, part) = match block.widest {
+            [1, 1, _] => (0, budget / 2),
+            // The rows between a tile's first phase and its last take half of the shared cache.
+            [1, ..] => {
+                let front = machine.shared_cache / 2 / load.bytes / (lag[1] + 2 + 2 * load.lag[1]);
+                let row = front.min(budget / 2).max(budget / (lag[1] + 16));
+                (row, row)
+            }
+            _ => (budget / 2, budget / 8),
+        };
         let rows = block.widest[0] * block.widest[1];
-        let wanted = if block.widest[0] > 1 { 4 } else { 32 };
-        rows >= 8 * machine.threads as i64
-            && block.widest[2] * bytes * wanted <= machine.private_cache
+        (rows < 8 * machine.threads as i64 || block.widest[2] > longest).then_some(part)
     }
 
     /// The tiling for one stage at a time: columns narrow enough that the planes which a stencil
@@ -110,7 +120,6 @@ impl Tiling {
         };
         let wanted = tasks(&Self::sized(machine, block, load, 1));
         let mut obstacle = "";
-        let whole_rows = Self::whole_rows(machine, block, load.bytes);
         let depths = (load.fewest_steps..=DEEPEST).rev();
         for depth in depths.filter(|depth| depth % load.steps_together == 0) {
             let (tiling, lag) = (
@@ -122,7 +131,7 @@ impl Tiling {
                 .map(|axis| lag[axis] as f64 / block.thinnest[axis] as f64)
                 .sum();
             let is_short = |axis: usize| {
-                let spanned = block.shape[axis] <= SPANNED || axis == 2 && whole_rows;
+                let spanned = block.shape[axis] <= SPANNED || axis == 2 && tiling.tile[2] == FAR;
                 load.periodic[axis] && !spanned && block.shape[axis] < 4 * lag[axis]
             };
             obstacle = if recomputed > RECOMPUTED {
@@ -141,26 +150,24 @@ impl Tiling {
     }
 
     fn sized(machine: &Machine, block: &Block, load: &Load, depth: i64) -> Self {
-        let whole_rows = Self::whole_rows(machine, block, load.bytes);
-        let lag = load.lag_after(depth);
-        // A tile takes half of the private cache, in cells.
-        let budget = machine.private_cache / 2 / load.bytes;
-        let row = match (whole_rows, block.widest) {
-            (true, [.., row]) => row,
-            (false, [1, 1, _]) => budget / 2,
-            (false, [1, ..]) => budget / (lag[1] + 16),
-            (false, _) => budget / 64,
-        };
+        let (lag, budget) = (load.lag_after(depth), machine.budget(load));
+        let row = Self::row(machine, block, load, lag);
+        let (whole_rows, row) = (row.is_none(), row.unwrap_or(block.widest[2]));
         let row = (row as u64).max(1).next_multiple_of(load.alignment as u64) as i64;
-        let rows = (budget / row).max(4);
+        let rows = (budget / row).max(if block.widest[0] > 1 { 4 } else { 2 });
         // Rows that follow each other in memory prefetch well, so tiles are wider than deep.
-        // Kernels take planes in pairs.
+        // Kernels take the slowest axis in pairs.
         let planes = if block.widest[0] > 1 {
             ((rows / 4).isqrt() & !1).max(1)
         } else {
             1
         };
-        let tile = [planes, rows / planes, if whole_rows { FAR } else { row }];
+        let rows = if block.widest[0] > 1 {
+            rows / planes
+        } else {
+            rows & !1
+        };
+        let tile = [planes, rows, if whole_rows { FAR } else { row }];
         // The planes between a column's first phase and its last take half of the shared cache.
         let front = (lag[0] + planes + 2 * load.lag[0]) * row * load.bytes;
         let column = (machine.shared_cache / 2 / front).max(tile[1]);
@@ -177,6 +184,13 @@ impl Tiling {
             parts,
             alignment: load.alignment,
         }
+    }
+}
+
+impl Machine {
+    /// The cells of a tile, which takes half of the private cache.
+    fn budget(&self, load: &Load) -> i64 {
+        self.private_cache / 2 / load.bytes
     }
 }
 
