@@ -31,8 +31,11 @@ pub(super) struct Halos {
 }
 
 /// Each depth of pass has its own plan, with large buffers, so only this many are kept for one list
-/// of fields. A run uses two depths, and its first pass may differ from both.
+/// of fields. Long runs share the deepest, and short ones each have theirs.
 const DEPTHS_KEPT: usize = 3;
+
+/// The smallest page of memory, in bytes.
+const PAGE: usize = 4096;
 
 /// A refresh that has started.
 #[derive(Debug, Default)]
@@ -124,6 +127,30 @@ impl Wanted {
 }
 
 impl Engine {
+    /// Makes the exchange plan that repeats of `pass` will use, and sends zeros through it, so that
+    /// its buffers have memory and its connections are open before the time loop. Collective.
+    pub(super) fn prepare_exchange(&mut self, model: &Model, pass: &Pass) -> Result<()> {
+        let changing = pass
+            .needs
+            .iter()
+            .filter(|(slot, _)| pass.written.contains(slot));
+        let wanted = changing.map(|(slot, ghosts)| Wanted {
+            field: slot.field(),
+            ghosts: ghosts.along(self.block.split),
+            periodic: pass.periodic[slot],
+        });
+        let wanted: Vec<_> = wanted.filter(|one| !one.ghosts.is_empty()).collect();
+        if !wanted.is_empty() {
+            self.halos.use_deep(&wanted);
+            let plan = self.halos.plan(&self.world, model, &wanted)?;
+            plan.start_with(|_, bytes| bytes.fill(0))?;
+            plan.finish_with(|_, bytes| {
+                std::hint::black_box(bytes.iter().step_by(PAGE).max());
+            })?;
+        }
+        Ok(())
+    }
+
     /// Writes the ghosts that depend on this rank's cells alone, and sends what others need.
     pub(super) fn start_refresh(&mut self, model: &Model, pass: &Pass) -> Result<Refresh> {
         let began = Instant::now();

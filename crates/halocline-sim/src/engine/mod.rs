@@ -153,6 +153,10 @@ impl Engine {
             let ready =
                 fitted.and_then(|()| self.backend.prepare(&plan, &self.block, &mut self.store));
             agree(&self.world, ready)?;
+            if let Ok(tiling) = &plan.skewed {
+                let (deepest, _) = plan.pass(model, &self.block, PassKind::Skewed(tiling.depth));
+                self.prepare_exchange(model, &deepest)?;
+            }
             self.prepared.insert(step);
         }
         Ok(plan)

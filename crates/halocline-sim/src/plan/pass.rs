@@ -194,6 +194,13 @@ impl Pass {
         self.phases.last().map_or([0; 3], |phase| phase.lag)
     }
 
+    /// Has it ask for the ghosts that a `deeper` pass of the same stages needs.
+    pub(crate) fn exchange_like(&mut self, deeper: &Self) {
+        for (slot, ghosts) in &mut self.needs {
+            *ghosts = ghosts.union(deeper.needs.get(slot).unwrap_or(ghosts));
+        }
+    }
+
     /// The cells that can be computed before the exchange ends, if that is worth doing.
     pub(crate) fn interior(&self, block: &Block) -> Option<Cells> {
         let [phase] = &self.phases[..] else {

@@ -154,7 +154,13 @@ impl StepPlan {
                     alignment: tiling.alignment,
                 };
                 let stages = self.streaming_stages.as_ref().unwrap_or(&self.stages);
-                (Pass::new(model, block, stages, steps, true, axes), tiling)
+                let pass = |steps| Pass::new(model, block, stages, steps, true, axes);
+                let mut ours = pass(steps);
+                // The passes of long runs then share one exchange plan, whose buffers are large.
+                if steps < tiling.depth && 2 * steps > tiling.depth {
+                    ours.exchange_like(&pass(tiling.depth));
+                }
+                (ours, tiling)
             }
             (PassKind::Plain { stage, last }, _) => {
                 let stages = self
