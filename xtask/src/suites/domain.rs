@@ -105,6 +105,11 @@ fn failures(suite: &mut Suite) {
             .exit_code(42),
     );
 
+    let missing = ["rank 0 failed", "rank 3 has returned without"];
+    suite.job(Setup::OpenMpi, job("root-alone").fails(10, &missing));
+    suite.job(Setup::OpenMpiTcp, job("early-return").fails(10, &missing));
+    suite.job(Setup::Mpich, job("root-alone").fails(10, &missing));
+
     let job = |name| Job::ranks(2).arg(name);
     suite.job(
         Setup::Mpich,

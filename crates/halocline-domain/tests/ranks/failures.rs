@@ -19,6 +19,14 @@ pub fn run(world: &World, job: &str) -> Result<()> {
     match job {
         "alike" => return boom(),
         "error-at-the-end" => return if is_last { boom() } else { Ok(()) },
+        "root-alone" => {
+            return if world.is_root() {
+                world.barrier()
+            } else {
+                Ok(())
+            };
+        }
+        "early-return" => return if is_last { Ok(()) } else { world.barrier() },
         _ if !is_last => {}
         "panic" => panic!("boom"),
         "error" => return boom(),

@@ -1,7 +1,8 @@
 //! A communicator of our own, and the collectives on it. Nothing here frees on drop.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::ffi::{c_int, c_void};
+use std::fmt::Display;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::slice;
@@ -10,6 +11,7 @@ use mpi::ffi::{self, MPI_Comm, MPI_Datatype, MPI_Op};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{AsRaw, Communicator, FromRaw};
 
+use super::farewell::Farewell;
 use super::job::{Job, Request, check};
 use super::messages::Envelope;
 use crate::transport::Combine;
@@ -19,7 +21,12 @@ pub(super) struct Comm {
     handle: ManuallyDrop<SimpleCommunicator>,
     /// The operation behind [`Combine::SumThenMin`], made on first use.
     mixed: Cell<Option<MPI_Op>>,
+    /// Set for the launch's world alone.
+    pub(super) farewell: OnceCell<Farewell>,
 }
+
+/// A wait that has polled this often is long already, so a further test costs it nothing.
+const POLLS_BETWEEN_CHECKS: u32 = 1024;
 
 /// Combines records of a word that says how many words are sums, and then the words. A record is
 /// one element of its datatype, so MPI never cuts it up.
@@ -63,6 +70,7 @@ impl Comm {
             job: Rc::clone(job),
             handle: ManuallyDrop::new(handle),
             mixed: Cell::new(None),
+            farewell: OnceCell::new(),
         }
     }
 
@@ -171,6 +179,19 @@ impl Comm {
         })
     }
 
+    /// Waits for a collective.
+    fn finish(&self, mut request: Request, what: &dyn Display) {
+        let (farewell, mut polls) = (self.farewell.get(), 0_u32);
+        farewell.inspect(|farewell| farewell.count_collective());
+        self.job.wait(what, || {
+            polls = polls.wrapping_add(1);
+            if polls.is_multiple_of(POLLS_BETWEEN_CHECKS) {
+                farewell.inspect(|farewell| farewell.check());
+            }
+            request.is_done()
+        });
+    }
+
     pub(super) fn all_reduce(&self, words: &mut [i64], how: Combine) {
         // SAFETY: reads constants.
         let op = unsafe {
@@ -184,11 +205,9 @@ impl Comm {
         for piece in words.chunks_mut((self.job.message_limit / 8).max(1)) {
             let ours = piece.to_vec();
             // SAFETY: both buffers hold the count, and the wait returns only when the request is done.
-            let mut request =
+            let request =
                 unsafe { self.start_reduce(&ours, piece, ours.len(), ffi::RSMPI_INT64_T, op) };
-            self.job.wait(&"the other ranks to join an all-reduce", || {
-                request.is_done()
-            });
+            self.finish(request, &"the other ranks to join an all-reduce");
         }
     }
 
@@ -217,10 +236,8 @@ impl Comm {
                 "MPI_Type_contiguous",
             );
             check(ffi::MPI_Type_commit(&mut record), "MPI_Type_commit");
-            let mut request = self.start_reduce(&ours, &mut all, 1, record, op);
-            self.job.wait(&"the other ranks to join an all-reduce", || {
-                request.is_done()
-            });
+            let request = self.start_reduce(&ours, &mut all, 1, record, op);
+            self.finish(request, &"the other ranks to join an all-reduce");
             check(ffi::MPI_Type_free(&mut record), "MPI_Type_free");
         }
         words.copy_from_slice(&all[1..]);
@@ -229,7 +246,7 @@ impl Comm {
     pub(super) fn broadcast(&self, bytes: &mut [u8], root: usize) {
         for piece in bytes.chunks_mut(self.job.message_limit) {
             // SAFETY: the piece holds the count, and the wait returns only when the request is done.
-            let mut request = Request::start("MPI_Ibcast", |request| unsafe {
+            let request = Request::start("MPI_Ibcast", |request| unsafe {
                 let count = piece.len() as c_int;
                 ffi::MPI_Ibcast(
                     piece.as_mut_ptr().cast(),
@@ -240,10 +257,7 @@ impl Comm {
                     request,
                 )
             });
-            self.job
-                .wait(&format_args!("a broadcast from rank {root}"), || {
-                    request.is_done()
-                });
+            self.finish(request, &format_args!("a broadcast from rank {root}"));
         }
     }
 

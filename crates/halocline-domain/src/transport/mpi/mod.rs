@@ -5,6 +5,7 @@
 
 mod arena;
 mod comm;
+mod farewell;
 mod job;
 mod messages;
 mod scope;

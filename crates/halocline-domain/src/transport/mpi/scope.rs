@@ -7,6 +7,7 @@ use mpi::ffi;
 use mpi::traits::Communicator;
 
 use super::comm::Comm;
+use super::farewell::Farewell;
 use super::{InUse, Job, Processes, Resources};
 use crate::transport::backoff::Backoff;
 use crate::transport::{Combine, Transport};
@@ -24,7 +25,7 @@ pub(crate) enum Verdict {
 pub(crate) struct Scope {
     job: Rc<Job>,
     resources: Rc<Resources>,
-    /// Carries only the verdict, which may be called for while other collectives are pending.
+    /// Carries only the farewell and the verdict, which may be called for while other collectives are pending.
     exit: Comm,
     /// Shared with every handle on a group of the launch.
     in_use: Rc<InUse>,
@@ -36,6 +37,7 @@ impl Scope {
         let job = Rc::new(job);
         let resources = Resources::new(&job, Comm::duplicate(&job, comm));
         let exit = Comm::duplicate(&job, resources.private.handle());
+        (resources.private.farewell).get_or_init(|| Farewell::new(&job, &exit));
         Self {
             job,
             resources,
@@ -56,6 +58,7 @@ impl Scope {
     /// Compares how the ranks ended; `failure` is a hash of this rank's message. A rank that has
     /// failed waits no longer than `patience`, since the others may be waiting for it elsewhere.
     pub(crate) fn verdict(&self, failure: Option<i64>, patience: Duration) -> Verdict {
+        self.farewell().send(&self.exit, failure.is_some());
         let rank = self.job.rank;
         let hash = failure.map_or(0, |hash| hash | 1);
         let blame = if failure.is_some() {
@@ -85,7 +88,15 @@ impl Scope {
         }
     }
 
-    /// Collective. Frees everything, in the same order on every rank.
+    fn farewell(&self) -> &Farewell {
+        self.resources
+            .private
+            .farewell
+            .get()
+            .expect("set on opening")
+    }
+
+    /// Collective, after the verdict. Frees everything, in the same order on every rank.
     pub(crate) fn close(self) {
         // A world that outlives the launch may have lent its communicator for as long.
         let mut all_dropped = [i64::from(Rc::strong_count(&self.in_use) == 1)];
@@ -93,6 +104,7 @@ impl Scope {
         // SAFETY: once the job is marked closed, any other use panics before it reaches MPI.
         unsafe {
             self.resources.free(all_dropped == [0]);
+            self.farewell().close();
             self.exit.free();
         }
         self.job.open.set(false);
