@@ -14,7 +14,7 @@ pub enum Error {
     /// A `HALOCLINE_*` variable holds a value that means nothing.
     #[error("{variable}={value:?} is not valid: expected {expected}")]
     #[non_exhaustive]
-    Environment {
+    Variable {
         /// The variable's name.
         variable: &'static str,
         /// What it holds.
@@ -63,7 +63,7 @@ pub enum Error {
     /// A rank failed, and [`World::agree`](crate::World::agree) told the others.
     #[error("{}{message}", rank.map_or(String::new(), |rank| format!("rank {rank}: ")))]
     #[non_exhaustive]
-    Agreed {
+    OnRank {
         /// The lowest rank that failed, or `None` if all failed with this message.
         rank: Option<usize>,
         /// The cause.

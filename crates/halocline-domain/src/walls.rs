@@ -16,7 +16,8 @@ enum Rule<T> {
     Mirror(Option<fn(T) -> T>),
 }
 
-/// What the ghost entries beyond one wall hold.
+/// What the ghost entries beyond one wall hold. A wall is an end of an axis that is not
+/// [periodic](crate::Decomposition::with_periodic).
 #[derive(Clone, Copy, Debug)]
 pub struct Wall<T>(Rule<T>);
 

@@ -181,15 +181,14 @@ pub enum Error {
         log: String,
     },
 
-    /// A kernel cannot be printed for this version of CUDA or this card.
-    #[cfg(feature = "cuda")]
+    /// A kernel cannot be built, or cannot be printed for this version of CUDA or this card.
     #[error(transparent)]
     Codegen(#[from] halocline_codegen::Error),
 
     /// The CUDA driver or a tensor failed.
     #[cfg(feature = "cuda")]
     #[error(transparent)]
-    Device(#[from] halocline_tensor::Error),
+    Tensor(#[from] halocline_tensor::Error),
 
     /// A cooperative grid has more blocks than the card can hold at once. Nothing was launched.
     #[cfg(feature = "cuda")]

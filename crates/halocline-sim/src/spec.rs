@@ -1,6 +1,6 @@
 //! How a field is declared: what lies beyond its edges, and where on the grid it lives.
 
-/// What a stencil reads beyond an edge of the grid.
+/// What a stencil reads beyond an edge of the grid. An edge that is not periodic is a wall.
 ///
 /// Where ghosts of two axes meet in a corner, the later axis is applied last.
 #[derive(Clone, Copy, Debug, PartialEq)]

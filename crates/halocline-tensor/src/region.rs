@@ -53,7 +53,7 @@ impl Region {
     /// There is not exactly one range inside each axis.
     pub fn new(shape: &Shape, ranges: &[Range<usize>]) -> Result<Self> {
         let inside = |(range, &n): (&Range<usize>, _)| range.start <= range.end && range.end <= n;
-        if ranges.len() != shape.rank() || !ranges.iter().zip(shape.dims()).all(inside) {
+        if ranges.len() != shape.ndim() || !ranges.iter().zip(shape.dims()).all(inside) {
             return Err(Error::BadRegion {
                 ranges: ranges.to_vec(),
                 dims: shape.dims().to_vec(),

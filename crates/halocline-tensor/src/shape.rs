@@ -10,7 +10,7 @@ use crate::{Error, Result};
 /// use halocline_tensor::Shape;
 ///
 /// let shape = Shape::new((2, 3, 4))?;
-/// assert_eq!((shape.rank(), shape.size()), (3, 24));
+/// assert_eq!((shape.ndim(), shape.size()), (3, 24));
 /// assert_eq!(shape.strides(), [12, 4, 1]);
 /// assert_eq!(Shape::new(())?.size(), 1);
 /// assert!(Shape::new([4, -1]).is_err());
@@ -45,9 +45,9 @@ impl Shape {
         Ok(Self { dims, size })
     }
 
-    /// The number of axes, which has nothing to do with MPI's ranks; 0 for a scalar.
-    #[doc(alias = "ndim")]
-    pub fn rank(&self) -> usize {
+    /// The number of axes; 0 for a scalar.
+    #[doc(alias = "rank")]
+    pub fn ndim(&self) -> usize {
         self.dims.len()
     }
 
@@ -64,8 +64,8 @@ impl Shape {
 
     /// The distance in elements between neighbours along each axis, in row-major order.
     pub fn strides(&self) -> Vec<usize> {
-        let mut strides = vec![1; self.rank()];
-        for axis in (1..self.rank()).rev() {
+        let mut strides = vec![1; self.ndim()];
+        for axis in (1..self.ndim()).rev() {
             strides[axis - 1] = strides[axis] * self.dims[axis];
         }
         strides

@@ -71,7 +71,7 @@ impl<T: Element> SharedTensor<T> {
         Ok(tensor)
     }
 
-    /// The shape, which also gives the rank, sizes and strides.
+    /// The shape, which also gives the sizes and strides.
     pub fn shape(&self) -> &Shape {
         &self.shape
     }
@@ -99,6 +99,7 @@ impl<T: Element> SharedTensor<T> {
     }
 
     /// Whether the tensor came from [`zeros`](Self::zeros) and has never been lent for writing.
+    #[doc(hidden)] // Serves the crates above, and may change with them.
     pub fn is_untouched_zeros(&self) -> bool {
         self.all_zero
     }

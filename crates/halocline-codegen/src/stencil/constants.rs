@@ -7,6 +7,7 @@ use crate::ir::{Graph, Id, Node};
 impl Stencil {
     /// This stencil with a scalar for each distinct constant, and the values of those scalars.
     /// They come after the scalars that it already has, and the arrays keep their order.
+    #[doc(hidden)] // Serves the crates above, and may change with them.
     pub fn constants_as_scalars(&self) -> (Self, Vec<Value>) {
         let (mut graph, mut scalars, mut values) =
             (Graph::default(), self.scalars.clone(), Vec::new());

@@ -108,6 +108,7 @@ impl Stencil {
     }
 
     /// The array of which `output` is a plain copy, if it is one.
+    #[doc(hidden)] // Serves the crates above, and may change with them.
     pub fn copy_source(&self, output: &str) -> Option<&ArrayInfo> {
         let &(_, value) = self
             .stores
@@ -145,15 +146,16 @@ impl Stencil {
     /// A stencil that reads `array` at the cell itself, if it is read at one offset alone. It gives
     /// the same results when it is passed that array moved by the offset, and may then
     /// [write](Self::retarget) it.
-    pub fn centered(&self, array: &str) -> Option<Self> {
+    #[doc(hidden)] // Serves the crates above, and may change with them.
+    pub fn centred(&self, array: &str) -> Option<Self> {
         let moved = self.arrays.iter().position(|info| info.name == array)?;
         if self.arrays[moved].footprint.offsets().len() != 1 {
             return None;
         }
-        let mut centered = self.clone();
-        centered.graph = Graph::default();
+        let mut centred = self.clone();
+        centred.graph = Graph::default();
         let roots: Vec<Id> = self.stores.iter().map(|&(_, value)| value).collect();
-        let roots = (self.graph).copy_into(&mut centered.graph, &roots, |mut node| {
+        let roots = (self.graph).copy_into(&mut centred.graph, &roots, |mut node| {
             if let Node::Load { array, offset, .. } = &mut node
                 && *array == moved
             {
@@ -161,12 +163,12 @@ impl Stencil {
             }
             node
         });
-        for ((_, value), root) in centered.stores.iter_mut().zip(roots) {
+        for ((_, value), root) in centred.stores.iter_mut().zip(roots) {
             *value = root;
         }
-        centered.arrays[moved].footprint = Footprint::default();
-        centered.arrays[moved].footprint.insert([0; 3]);
-        Some(centered)
+        centred.arrays[moved].footprint = Footprint::default();
+        centred.arrays[moved].footprint.insert([0; 3]);
+        Some(centred)
     }
 
     /// Keeps what `stores` need, numbers the arguments in order of use, and validates the result.

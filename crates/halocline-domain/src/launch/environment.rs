@@ -33,7 +33,7 @@ fn read<T>(
         return Ok(None);
     };
     let value = value.to_string_lossy().into_owned();
-    parse(value.trim()).map(Some).ok_or(Error::Environment {
+    parse(value.trim()).map(Some).ok_or(Error::Variable {
         variable,
         value,
         expected,

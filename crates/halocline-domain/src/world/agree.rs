@@ -26,7 +26,7 @@ impl World {
     ///
     /// # Errors
     ///
-    /// If any rank passes an error, all get the same [`Error::Agreed`], with the message of the
+    /// If any rank passes an error, all get the same [`Error::OnRank`], with the message of the
     /// lowest that did.
     pub fn agree<T>(&self, result: Result<T, impl Display>) -> Result<T> {
         let result = result.map_err(|error| error.to_string());
@@ -39,14 +39,14 @@ impl World {
         let [first, least, not_greatest] = words;
         match result {
             Ok(value) if first == i64::MAX => Ok(value),
-            Err(message) if least == !not_greatest => Err(Error::Agreed {
+            Err(message) if least == !not_greatest => Err(Error::OnRank {
                 rank: None,
                 message,
             }),
             result => {
                 let message =
                     self.broadcast_text(&result.err().unwrap_or_default(), first as usize)?;
-                Err(Error::Agreed {
+                Err(Error::OnRank {
                     rank: Some(first as usize),
                     message,
                 })
@@ -58,7 +58,7 @@ impl World {
     pub(crate) fn agree_typed<T>(&self, result: Result<T>) -> Result<T> {
         let ours = result.as_ref().err().cloned();
         self.agree(result).map_err(|agreed| match (agreed, ours) {
-            (Error::Agreed { rank: None, .. }, Some(ours)) => ours,
+            (Error::OnRank { rank: None, .. }, Some(ours)) => ours,
             (agreed, _) => agreed,
         })
     }

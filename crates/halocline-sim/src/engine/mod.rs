@@ -285,7 +285,7 @@ impl Engine {
 /// Turns any rank's error into one on all. Where all ranks have the same, it keeps its kind.
 pub(crate) fn agree<T>(world: &World, result: Result<T>) -> Result<T> {
     match world.agree(result.as_ref().map(drop)) {
-        Ok(()) | Err(halocline_domain::Error::Agreed { rank: None, .. }) => result,
+        Ok(()) | Err(halocline_domain::Error::OnRank { rank: None, .. }) => result,
         Err(error) => Err(Error::Domain(error)),
     }
 }

@@ -136,12 +136,12 @@ fn kernel(model: &Model, info: &StageInfo, outputs: &Outputs, streams: &Streams)
     if !streams.is_empty() {
         // Only the results in use count towards a field's one offset.
         let used = stencil.retarget(|result| target(result).map(|_| result.to_owned()));
-        let center = |stencil: Stencil, &field: &usize| {
-            let centered = stencil.centered(model.fields.name(field));
-            centered.unwrap_or(stencil)
+        let centre = |stencil: Stencil, &field: &usize| {
+            let centred = stencil.centred(model.fields.name(field));
+            centred.unwrap_or(stencil)
         };
         let used = used.expect("a piece has results");
-        stencil = Cow::Owned(streams.keys().fold(used, center));
+        stencil = Cow::Owned(streams.keys().fold(used, centre));
     }
     let stencil = stencil
         .retarget(target)

@@ -27,7 +27,7 @@ fn sizes_and_strides_are_row_major() {
     ];
     for (dims, size, strides) in cases {
         let shape = Shape::new(dims).unwrap();
-        assert_eq!((shape.rank(), shape.size()), (dims.len(), size));
+        assert_eq!((shape.ndim(), shape.size()), (dims.len(), size));
         assert_eq!(shape.strides(), strides);
         assert_eq!(shape.byte_size::<f64>().unwrap(), 8 * size);
     }
