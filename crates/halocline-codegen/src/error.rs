@@ -34,9 +34,10 @@ pub enum Error {
         "the kernel builds more than {MAX_NODES} expressions or statements; split it into stages"
     )]
     TooLarge,
-    /// The stencil does more than [`MAX_OPERATIONS`] operations for each cell.
+    /// The stencil does more than [`MAX_OPERATIONS`] operations for each cell, or shifts an
+    /// expression that does.
     #[error(
-        "the stencil has {0} operations, but the limit is {MAX_OPERATIONS}; split it into stages"
+        "the stencil has at least {0} operations, but the limit is {MAX_OPERATIONS}; split it into stages"
     )]
     Operations(usize),
     /// A difference order is odd, zero or too high.

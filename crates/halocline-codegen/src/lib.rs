@@ -46,7 +46,7 @@ pub use types::{Element, Float, Integer, Logical, Number, Type, Value};
 pub const MAX_REACH: usize = 128;
 
 /// The most [operations](Stencil::operations) that a stencil may do for each cell, at any depth.
-/// Compilers slow down steeply beyond this.
+/// Compilers slow down steeply beyond this. It also bounds an expression that is shifted.
 pub const MAX_OPERATIONS: usize = 1 << 15;
 
 /// The most distinct expressions that the body of a stencil or an explicit kernel may build, used

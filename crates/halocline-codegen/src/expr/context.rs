@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 
-use crate::ir::{Graph, Id, Node};
-use crate::{Error, MAX_NODES, MAX_REACH, Type, Value};
+use crate::ir::{Graph, Id, Node, Shifted};
+use crate::{Error, MAX_NODES, MAX_OPERATIONS, MAX_REACH, Type, Value};
 
 #[derive(Debug)]
 pub(crate) struct Context {
@@ -68,13 +68,20 @@ impl Context {
             return id;
         }
         let mut graph = self.graph.borrow_mut();
-        let (shifted, reach) = graph.shift(&[id], axis, by);
+        let Shifted {
+            roots,
+            reach,
+            operations,
+        } = graph.shift(&[id], axis, by);
         if reach as usize > MAX_REACH {
             self.fail(Error::Reach(reach.into()));
+        } else if operations > MAX_OPERATIONS {
+            // No stencil can use this, and each further shift would walk all of it.
+            self.fail(Error::Operations(operations));
         } else if graph.len() > MAX_NODES {
             self.fail(Error::TooLarge);
         }
-        shifted[0]
+        roots[0]
     }
 
     pub(crate) fn finish(self) -> Result<Graph, Error> {

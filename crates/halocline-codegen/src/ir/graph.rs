@@ -13,6 +13,15 @@ pub(crate) struct Graph {
     ids: HashMap<(Node, Type), Id>,
 }
 
+/// What [`Graph::shift`] made.
+pub(crate) struct Shifted {
+    pub roots: Vec<Id>,
+    /// The farthest that they read along the axis.
+    pub reach: i32,
+    /// How many operations they take.
+    pub operations: usize,
+}
+
 impl Hash for Graph {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.nodes.hash(state);
@@ -71,11 +80,13 @@ impl Graph {
         target.rebuild(self.listing(roots), roots, leaf)
     }
 
-    /// `roots` as seen from the cell `by` further along `axis`. Also returns the farthest reach
-    /// along that axis.
-    pub(crate) fn shift(&mut self, roots: &[Id], axis: usize, by: i32) -> (Vec<Id>, i32) {
+    /// `roots` as seen from the cell `by` further along `axis`.
+    pub(crate) fn shift(&mut self, roots: &[Id], axis: usize, by: i32) -> Shifted {
+        let listing = self.listing(roots);
+        let nodes = listing.iter().map(|(_, node, _)| node);
+        let operations = nodes.filter(|node| matches!(node, Node::Apply(..))).count();
         let mut reach = 0;
-        let shifted = self.rebuild(self.listing(roots), roots, |mut node| {
+        let roots = self.rebuild(listing, roots, |mut node| {
             let distance = match &mut node {
                 Node::Load { axes, offset, .. } if axes[axis] => &mut offset[axis],
                 Node::Index { axis: own, offset } if *own == axis => offset,
@@ -85,7 +96,11 @@ impl Graph {
             reach = reach.max(distance.abs());
             node
         });
-        (shifted, reach)
+        Shifted {
+            roots,
+            reach,
+            operations,
+        }
     }
 
     fn listing(&self, roots: &[Id]) -> Vec<(Id, Node, Type)> {

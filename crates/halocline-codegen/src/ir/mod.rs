@@ -7,7 +7,7 @@ mod graph;
 mod op;
 
 pub(crate) use flush::flush_subnormals;
-pub(crate) use graph::Graph;
+pub(crate) use graph::{Graph, Shifted};
 pub(crate) use op::{Math, Op};
 
 use crate::Value;

@@ -239,10 +239,12 @@ impl<'a> Printer<'a> {
             let mut graph = self.stencil.graph.clone();
             let roots: Vec<Id> = stores.iter().map(|store| store.value).collect();
             let next =
-                (stores.iter().zip(graph.shift(&roots, axis, 1).0)).map(|(store, value)| Store {
-                    array: store.array,
-                    row: 1,
-                    value,
+                (stores.iter().zip(graph.shift(&roots, axis, 1).roots)).map(|(store, value)| {
+                    Store {
+                        array: store.array,
+                        row: 1,
+                        value,
+                    }
                 });
             let pair: Vec<Store> = stores.iter().copied().chain(next).collect();
             self.out

@@ -2,7 +2,7 @@
 
 use halocline_codegen::kernel::{Builder, MAX_NESTING};
 use halocline_codegen::{
-    COptions, CudaOptions, Error, Expr, Interpreter, Kernel, MAX_OPERATIONS, Stencil,
+    COptions, CudaOptions, Error, Expr, Interpreter, Kernel, MAX_OPERATIONS, Stencil, laplacian,
 };
 
 fn on_a_stack_of(kib: usize, test: fn()) {
@@ -43,6 +43,21 @@ fn a_runaway_expression_is_an_error() {
         k.store("v", (0..2_000_000).fold(k.load::<f64>("u"), |x, _| -x))
     });
     assert_eq!(runaway.unwrap_err(), Error::TooLarge);
+}
+
+/// Shifts copy their whole operand, so building on to the limit on expressions takes minutes.
+#[test]
+fn composed_differences_fail_as_soon_as_one_is_too_large() {
+    let composed = Stencil::build("composed", 3, |k| {
+        k.store(
+            "v",
+            (0..200).fold(k.load::<f64>("u"), |x, _| laplacian(x, 2)),
+        )
+    });
+    let Err(Error::Operations(operations)) = composed else {
+        panic!("{composed:?}");
+    };
+    assert!(operations < 2 * MAX_OPERATIONS, "{operations}");
 }
 
 /// `depth` branches or loops of one kind, each inside the last.
