@@ -18,7 +18,16 @@ pub(crate) type Brand<'k> = PhantomData<fn(&'k ()) -> &'k ()>;
 /// A value of type `T` that the kernel will compute.
 ///
 /// It is `Copy`, and using it twice computes it once. Literals may stand on either side of an
-/// operator; float literals are `f64` and are rounded once to `T`.
+/// operator; float literals are `f64` and are rounded once to `T`. An `f32` may stand on the right
+/// alone, since the type of `2.0 * x` could not be inferred otherwise.
+///
+/// ```
+/// halocline_codegen::Stencil::build("scale", 1, |k| {
+///     let (x, rate) = (k.load::<f32>("x"), 0.5_f32);
+///     k.store("y", (2.0 * x).sqrt() + (x * 2.0).sqrt() + x * rate);
+/// })?;
+/// # Ok::<_, halocline_codegen::Error>(())
+/// ```
 ///
 /// The value is not known while the kernel is built, so a host `if` on it does not compile. Use
 /// [`Expr::lt`] and [`Expr::select`].
@@ -154,7 +163,7 @@ impl<'k> Term<'k> {
     }
 }
 
-/// An [`Expr`] or a literal: `f64` for either float type, else the type itself.
+/// An [`Expr`] or a constant: a `T`, or an `f64` for either float type.
 pub trait IntoExpr<'k, T> {
     /// Converts to an expression.
     fn into_expr(self) -> Expr<'k, T>;
@@ -182,4 +191,4 @@ macro_rules! literals {
     )*};
 }
 
-literals!(bool, u8, i32, u32, i64, u64);
+literals!(bool, u8, i32, u32, i64, u64, f32);
