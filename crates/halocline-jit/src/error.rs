@@ -40,11 +40,16 @@ pub enum Error {
     },
 
     /// The C compiler ran and failed.
-    #[error("the C compiler failed ({status})\ncommand: {command}\n{output}")]
+    #[error(
+        "the C compiler{} failed ({status})\ncommand: {command}\n{output}",
+        variable.map_or(String::new(), |variable| format!(" named in {variable}"))
+    )]
     #[non_exhaustive]
     CompilerFailed {
         /// The command line.
         command: String,
+        /// The environment variable that named the compiler, if one did.
+        variable: Option<&'static str>,
         /// How it ended.
         status: String,
         /// Its standard output, then its standard error.

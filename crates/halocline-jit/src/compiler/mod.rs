@@ -35,6 +35,8 @@ pub struct Compiler {
     flags: Vec<OsString>,
     env: BTreeMap<OsString, OsString>,
     time_limit: Duration,
+    /// The variable that named the command, if one did.
+    named_in: Option<&'static str>,
 }
 
 impl Compiler {
@@ -46,6 +48,7 @@ impl Compiler {
             flags: Vec::new(),
             env: BTreeMap::new(),
             time_limit: DEFAULT_TIME_LIMIT,
+            named_in: None,
         }
     }
 
@@ -89,7 +92,10 @@ impl Compiler {
         };
         for name in ["HALOCLINE_CC", "CC"] {
             if let Some(compiler) = env::parsed(name, "a command, with its quotes closed", parse)? {
-                return Ok(compiler);
+                return Ok(Self {
+                    named_in: Some(name),
+                    ..compiler
+                });
             }
         }
         Ok(Self::default())
@@ -221,6 +227,7 @@ impl Compiler {
     fn failed(&self, own: &[String], task: &[&OsStr], output: &Output, status: String) -> Error {
         Error::CompilerFailed {
             command: self.describe(own, task),
+            variable: self.named_in,
             status,
             output: text(output),
         }

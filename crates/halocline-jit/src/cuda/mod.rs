@@ -45,6 +45,7 @@ use std::path::PathBuf;
 use halocline_codegen::{CudaOptions, CudaTarget, Kernel, Stencil};
 use halocline_tensor::cuda::Cuda;
 
+use crate::library::prepared::while_recording;
 use crate::recipe::Recipe;
 use crate::{Cache, Error, env};
 use function::{Card, Function};
@@ -234,7 +235,8 @@ impl CudaJit {
             },
         };
         if let Some(folder) = &self.preparation {
-            prepared::record(folder, &cubin, options)?;
+            prepared::record(folder, &cubin, options)
+                .map_err(|error| while_recording(folder, error))?;
         }
         Function::load(&self.card, cubin, &options.symbol())
     }

@@ -14,7 +14,7 @@ use super::{Config, Library, Manifest, build, problem};
 use crate::cache::Key;
 use crate::cpu::Host;
 use crate::recipe::Recipe;
-use crate::{CpuKernel, Error, Jit};
+use crate::{CpuKernel, Error, Jit, env};
 
 /// The name of the form that takes strides and constants at run time.
 const GENERAL: &str = "general";
@@ -80,11 +80,23 @@ impl Preparation {
                 let needs = jit.toolchain()?.needs();
                 let features = Key::new("features").with_all(&needs.features).to_string();
                 let name = format!("{form}-{}-{}", needs.arch, &features[..8]);
-                build::write(jit, &kernel, &stencil_folder.join(name))?;
+                build::write(jit, &kernel, &stencil_folder.join(name))
+                    .map_err(|error| while_recording(&self.folder, error))?;
             }
         }
         Ok(())
     }
+}
+
+/// Has a failure to write in `folder` name the variable, if that is where the folder came from.
+pub(crate) fn while_recording(folder: &Path, mut error: Error) -> Error {
+    if let Error::Io { action, path, .. } = &mut error
+        && path.starts_with(folder)
+        && env::raw("HALOCLINE_PREPARE").is_some_and(|named| named == folder)
+    {
+        *action = "record a kernel for HALOCLINE_PREPARE in";
+    }
+    error
 }
 
 /// The best kernel in `folder` for `recipe` on this CPU, or the reason that there is none.

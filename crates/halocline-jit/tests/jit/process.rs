@@ -305,6 +305,13 @@ fn variables_are_read_in_order_and_bad_ones_are_named() {
         let says = format!("{name} is `{value}`");
         assert_says(&run(child.env(name, value)).unwrap_err(), &[&says]);
     }
+    for (name, value, cause) in [
+        ("HALOCLINE_CC", "false", "exit status: 1"),
+        ("HALOCLINE_PREPARE", "/dev/null/kernels", "Not a directory"),
+    ] {
+        let error = run(child().env(name, value)).unwrap_err();
+        assert_says(&error, &[name, value, cause]);
+    }
 }
 
 #[test]
