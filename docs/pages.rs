@@ -10,5 +10,14 @@ macro_rules! page {
 }
 
 page!(readme, "../README.md");
+page!(files, "files.md");
+page!(gpu, "gpu.md");
+page!(jit, "jit.md");
+#[cfg(feature = "cuda")]
+page!(kernels, "kernels.md");
+#[cfg(feature = "mpi")]
+page!(rma, "rma.md");
 page!(simulations, "simulations.md");
+#[cfg(feature = "cuda")]
+page!(tensor, "tensor.md");
 page!(tutorial, "tutorial.md");
