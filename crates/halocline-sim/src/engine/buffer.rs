@@ -25,6 +25,8 @@ pub(crate) struct Buffer {
     pub(super) fresh: Ghosts,
     /// The periodic axes for which the constant ghosts, and `fresh`, were last written.
     pub(super) periodic: Option<[bool; 3]>,
+    /// How deep beyond the walls they were written. The rest of a deep halo there takes no memory.
+    pub(super) wall_depth: Index,
 }
 
 impl Buffer {
@@ -36,6 +38,7 @@ impl Buffer {
             geometry,
             fresh: Ghosts::default(),
             periodic: None,
+            wall_depth: [0; 3],
         })
     }
 

@@ -1,5 +1,6 @@
 //! Brings the ghosts that a pass needs up to date, and no others.
 
+use std::array::from_fn;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
@@ -9,7 +10,7 @@ use halocline_domain::{ArrayAxis, Decomposition, ExchangePlan, Halo, Layout, Wor
 
 use super::Engine;
 use crate::Result;
-use crate::cells::{Cells, Index};
+use crate::cells::{Cells, FAR, Index};
 use crate::model::Model;
 use crate::plan::{Ghosts, Images, Pass, Slot, constants};
 
@@ -158,12 +159,13 @@ impl Engine {
         let unsplit = self.block.split.map(|split| !split);
         for (&slot, &periodic) in &pass.periodic {
             let (field, buffer) = (&model.fields[slot.field()], &mut self.store[slot]);
-            if buffer.periodic != Some(periodic) {
-                self.failure.attempt(|| {
-                    self.backend
-                        .fill(buffer, &constants(field, &buffer.geometry.cells, periodic))
-                });
-                buffer.periodic = Some(periodic);
+            let depth = from_fn(|axis| buffer.wall_depth[axis].max(pass.radius[axis]));
+            if (buffer.periodic, buffer.wall_depth) != (Some(periodic), depth) {
+                let beyond = from_fn(|axis| if periodic[axis] { FAR } else { depth[axis] });
+                let read = field.cells().grown(beyond, beyond);
+                let fills = constants(field, &read.intersect(&buffer.geometry.cells), periodic);
+                self.failure.attempt(|| self.backend.fill(buffer, &fills));
+                (buffer.periodic, buffer.wall_depth) = (Some(periodic), depth);
                 buffer.forget_ghosts();
             }
             let Some(needed) = pass

@@ -46,6 +46,8 @@ pub(crate) struct Pass {
     pub(crate) whole: [bool; 3],
     /// The periodic axes within this rank along which tiles lean, with a seam over the wrap.
     pub(crate) rings: [bool; 3],
+    /// The farthest that any phase reads, which is how deep beyond a wall it needs ghosts.
+    pub(crate) radius: Index,
     /// The halo that its buffers must have.
     pub(crate) halo: Index,
 }
@@ -160,6 +162,7 @@ impl Pass {
             );
             phases.push(phase);
         }
+        let reads = stages.iter().flat_map(|stage| stage.reads.values());
         let mut pass = Self {
             slots: stages.iter().flat_map(|stage| stage.slots()).collect(),
             written: phases.iter().flat_map(Phase::writes).collect(),
@@ -174,6 +177,9 @@ impl Pass {
                 .collect(),
             whole: [false; 3],
             rings: [false; 3],
+            radius: reads
+                .fold(Ghosts::default(), |all, ghosts| all.union(ghosts))
+                .radius,
             halo: [0; 3],
         };
         pass.grow(model, block, axes);
@@ -203,15 +209,10 @@ impl Pass {
 
     /// The cells that can be computed before the exchange ends, if that is worth doing.
     pub(crate) fn interior(&self, block: &Block) -> Option<Cells> {
-        let [phase] = &self.phases[..] else {
+        if self.phases.len() != 1 {
             return None;
-        };
-        let radius = phase
-            .stage
-            .reads
-            .values()
-            .fold(Ghosts::default(), |all, g| all.union(g))
-            .radius;
+        }
+        let radius = self.radius;
         let interior = (0..3)
             .filter(|&axis| block.split[axis] && radius[axis] > 0)
             .fold(Cells::ALL, |cells, axis| {

@@ -54,7 +54,10 @@ fn only_offset(stage: &StagePlan, field: usize) -> Option<Index> {
         .filter(|(argument, _)| **argument == Argument::Buffer(Slot::current(field)))
         .flat_map(|(_, array)| array.footprint().offsets());
     let first = offsets.next()?;
-    (offsets.all(|offset| offset == first)).then(|| first.map(i64::from))
+    let offset = first.map(i64::from);
+    // An assignment that applies nowhere has no kernel, but still asks for its ghosts.
+    let reaches_farther = stage.reads[&field].radius != offset.map(i64::abs);
+    (offsets.all(|other| other == first) && !reaches_farther).then_some(offset)
 }
 
 /// Whether `field` just alternates between its two buffers, in every cell that `stage` computes,
@@ -69,6 +72,7 @@ fn is_free(stages: &[Arc<StagePlan>], stage: &StagePlan, field: usize) -> bool {
             moves.filter(|pair| moved(pair)).eq(&alternates)
         } else {
             !moves.any(moved)
+                && (other.overhang == [false; 3] || !other.targets.contains_key(&field))
                 && other
                     .reads
                     .get(&field)

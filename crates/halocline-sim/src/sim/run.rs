@@ -113,7 +113,14 @@ impl<const D: usize> Sim<D> {
     pub fn take_traces(&mut self, receivers: Receivers) -> Result<Array2<f64>> {
         let table = &self.model.receivers;
         let call = format_args!("take the traces of {}", table.label(receivers.0));
-        let receivers = self.open(call, table.check(receivers.0))?;
+        let checked =
+            table
+                .check(receivers.0)
+                .and_then(|receivers| match self.engine.interrupted {
+                    true => Err(table.error(receivers, INTERRUPTED)),
+                    false => Ok(receivers),
+                });
+        let receivers = self.open(call, checked)?;
         self.engine.take_traces(&self.model, receivers)
     }
 

@@ -8,6 +8,7 @@ mod features;
 mod frames;
 mod limits;
 mod stale;
+mod streaming;
 mod work;
 
 use halocline_domain::{World, launch_threads};

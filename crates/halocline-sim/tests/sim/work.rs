@@ -115,31 +115,16 @@ fn a_periodic_axis_within_a_rank_recomputes_nothing() {
 }
 
 #[test]
-fn opposite_velocities_stream_in_place() {
-    if !on_cpu() {
-        return eprintln!("NOT RUN on this device: only the CPU streams in place");
-    }
-    on_ranks(1, |world| {
-        let mut sim = Sim::with_options(world, [1000, 600], &Options::new().threads(2))?;
-        let f = sim.components::<f64>("f", 4, [Boundary::Periodic, Boundary::Value(0.5)]);
-        let velocities = [[0, 0], [1, -1], [-1, 1], [1, 0]];
-        let step = sim.step("stream", |s| {
-            for (&f, c) in f.iter().zip(velocities) {
-                s.set(f, s.get(f).offset(c.map(|x| -x)) + 1.0);
-            }
-        });
-        let plan = sim.explain(&step)?;
-        assert!(plan.contains("no second buffer: f[1], f[2]\n"), "{plan}");
-        sim.fill(f[1], rough)?;
-        sim.run(&step, 7)?;
-        assert_eq!(sim.counters().passes, 2);
-        for ((i, j), &value) in sim.local(f[1])?.indexed_iter() {
-            let (start, steps) = match j + 7 < 600 {
-                true => (rough([(i + 993) % 1000, j + 7]), 7),
-                false => (0.5, 600 - j),
-            };
-            assert_eq!(value, (0..steps).fold(start, |sum, _| sum + 1.0));
-        }
+fn a_wider_stencil_finds_its_constant_ghosts_in_a_deep_halo() {
+    on_ranks(2, |world| {
+        let options = Options::new().threads(1).process_grid(&[2, 1]);
+        let mut sim = Sim::with_options(world, [1600, 400], &options)?;
+        let u = sim.field::<f64>("u", Boundary::Value(3.0));
+        let [near, far] =
+            [1, 4].map(|by| sim.step(&format!("by {by}"), |s| s.set(u, s.get(u).shift(0, -by))));
+        sim.run(&near, 2)?;
+        sim.run(&far, 2)?;
+        assert_eq!(sim.sum(u)?, 3.0 * 10.0 * 400.0);
         Ok(())
     });
 }

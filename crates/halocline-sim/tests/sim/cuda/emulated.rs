@@ -39,6 +39,7 @@ fn a_run_that_fails_midway_is_the_last_on_every_rank() {
         on_ranks(2, |world| {
             let mut sim = on_gpu(world, [8])?;
             let u = sim.field::<f64>("u", Boundary::Periodic);
+            let probe = sim.receivers("probe", &[[1.0]]);
             let step = sim.step("add", |s| s.set(u, s.get(u).shift(0, reach) + 1.0));
             if world.is_root() {
                 fail(c"cuLaunchKernel".as_ptr(), 2, OUT_OF_RESOURCES);
@@ -46,6 +47,8 @@ fn a_run_that_fails_midway_is_the_last_on_every_rank() {
             let error = sim.run(&step, steps).unwrap_err().to_string();
             assert!(error.contains("cuLaunchKernel"), "{error}");
             let error = sim.run(&step, 1).unwrap_err().to_string();
+            assert!(error.contains("an earlier run failed midway"), "{error}");
+            let error = sim.take_traces(probe).unwrap_err().to_string();
             assert!(error.contains("an earlier run failed midway"), "{error}");
             Ok(())
         });
