@@ -46,10 +46,11 @@ impl Farewell {
 
     /// Ends the job if the previous rank has returned without joining our latest collective.
     pub(super) fn check(&self) {
+        if !all_done(&mut self.requests.borrow_mut()) {
+            return;
+        }
         // SAFETY: the count has arrived, and no collective follows `close`.
-        if all_done(&mut self.requests.borrow_mut())
-            && unsafe { (*self.counts)[0] } < self.started.get()
-        {
+        if unsafe { (*self.counts)[0] } < self.started.get() {
             let (rank, previous) = (self.job.rank, self.previous);
             abort(
                 format_args!(
