@@ -48,7 +48,7 @@ pub(crate) fn explain(model: &Model, block: &Block, plan: &StepPlan) -> String {
                 0,
                 format!("tiled in time: up to {} steps a pass", tiling.depth),
             );
-            for stage in plan.streaming_stages.iter().flatten() {
+            for stage in plan.skewed_stages() {
                 text.streams(stage);
             }
             text.pass(

@@ -19,8 +19,11 @@ pub(crate) struct StepPlan {
     pub(crate) stages: Vec<Arc<StagePlan>>,
     /// The stages of the last step of a run, if they differ.
     pub(crate) last_stages: Option<Vec<Arc<StagePlan>>>,
-    /// The stages of a skewed pass, if they stream in place. It then takes steps in pairs.
-    pub(crate) streaming_stages: Option<Vec<Arc<StagePlan>>>,
+    /// The stages in forms that stream in place. They are compiled even if they are not used, so
+    /// that the kernels recorded on a small grid serve a large one.
+    streaming_stages: Option<Vec<Arc<StagePlan>>>,
+    /// Whether skewed passes use those. They then take steps in pairs.
+    streams: bool,
     /// For one stage at a time.
     pub(crate) plain: Tiling,
     /// For whole steps at a time, or why not.
@@ -81,12 +84,9 @@ impl StepPlan {
             }
         };
         let load = load_of(&stages);
-        let streaming = streaming_stages(model, &stages)
-            .and_then(|stages| Some((skew(&load_of(&stages)).ok()?, stages)));
-        let (skewed, streaming_stages) = match streaming {
-            Some((tiling, stages)) => (Ok(tiling), Some(stages)),
-            None => (skew(&load), None),
-        };
+        let streaming_stages = streaming_stages(model, &stages).filter(|_| !machine.on_gpu);
+        let streaming = (streaming_stages.as_ref()).and_then(|stages| skew(&load_of(stages)).ok());
+        let skewed = streaming.map_or_else(|| skew(&load), Ok);
         let plain = Tiling::plain(machine, block, &load);
         #[cfg(test)]
         let plain = crate::tests::forced_tilings(1).map_or(plain, |(plain, _)| plain);
@@ -97,6 +97,7 @@ impl StepPlan {
             stages,
             last_stages,
             streaming_stages,
+            streams: streaming.is_some(),
             plain,
             skewed,
             wrap,
@@ -121,11 +122,7 @@ impl StepPlan {
     /// The passes that take `steps` steps.
     pub(crate) fn passes(&self, steps: u64) -> impl Iterator<Item = PassKind> + use<> {
         let last = u64::from(steps > 0 && self.last_stages.is_some());
-        let together = if self.streaming_stages.is_some() {
-            2
-        } else {
-            1
-        };
+        let together = if self.streams { 2 } else { 1 };
         let (mut groups, mut passes) = ((steps - last) / together, 0);
         match &self.skewed {
             Ok(tiling) if groups * together > 1 || self.stages.len() > 1 => {
@@ -153,7 +150,7 @@ impl StepPlan {
                     whole,
                     alignment: tiling.alignment,
                 };
-                let stages = self.streaming_stages.as_ref().unwrap_or(&self.stages);
+                let stages = self.skewed_stages();
                 let pass = |steps| Pass::new(model, block, stages, steps, true, axes);
                 let mut ours = pass(steps);
                 // The passes of long runs then share one exchange plan, whose buffers are large.
@@ -189,6 +186,12 @@ impl StepPlan {
         };
         let schedule = Schedule::new(&pass, &block.own, tiling);
         (pass, schedule)
+    }
+
+    /// The stages of a skewed pass.
+    pub(crate) fn skewed_stages(&self) -> &[Arc<StagePlan>] {
+        let streaming = self.streaming_stages.as_ref().filter(|_| self.streams);
+        streaming.unwrap_or(&self.stages)
     }
 
     /// Every form of every stage.
