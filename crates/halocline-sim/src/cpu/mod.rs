@@ -5,10 +5,6 @@ mod pass;
 mod phase;
 mod view;
 
-use std::collections::HashMap;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 pub(crate) use caches::machine;
 use halocline_codegen::Value;
 use halocline_jit::{CpuKernel, Jit, Pool};
@@ -18,8 +14,8 @@ use view::View;
 
 use crate::Result;
 use crate::cells::{Cells, Index};
-use crate::engine::{Backend, Buffer, Store, Total, Work};
-use crate::plan::{Argument, Block, Images, KernelPlan, StagePlan, StepPlan};
+use crate::engine::{Backend, Buffer, Kernels, Store, Total, Work};
+use crate::plan::{Block, Images, StepPlan};
 
 /// Copies of fewer cells than this stay on the calling thread.
 const SHARED_COPY: u64 = 16_384;
@@ -29,8 +25,7 @@ pub(crate) struct Cpu {
     pool: Pool,
     jit: Jit,
     flush_subnormals: bool,
-    /// By step, stage, whether it reduces and whether it streams in place.
-    kernels: HashMap<(usize, usize, bool, bool), Vec<CpuKernel>>,
+    kernels: Kernels<CpuKernel>,
 }
 
 impl Cpu {
@@ -39,12 +34,8 @@ impl Cpu {
             pool,
             jit,
             flush_subnormals,
-            kernels: HashMap::new(),
+            kernels: Kernels::new(),
         }
-    }
-
-    fn kernels(&self, stage: &StagePlan) -> &[CpuKernel] {
-        &self.kernels[&key(stage)]
     }
 
     /// Runs `job` on parts of `cells`, on all threads if it touches `work` cells or more.
@@ -69,15 +60,6 @@ impl Cpu {
     }
 }
 
-fn key(stage: &StagePlan) -> (usize, usize, bool, bool) {
-    (
-        stage.step,
-        stage.number,
-        stage.reduces,
-        !stage.streams.is_empty(),
-    )
-}
-
 impl Backend for Cpu {
     fn describe(&self) -> String {
         format!("cpu, threads: {}", self.pool.threads())
@@ -88,48 +70,16 @@ impl Backend for Cpu {
     }
 
     fn prepare(&mut self, plan: &StepPlan, block: &Block, store: &mut Store) -> Result<()> {
-        let strides = |kernel: &KernelPlan| -> Vec<Index> {
-            let of = |argument: &Argument| match *argument {
-                Argument::Buffer(slot) => store[slot].geometry.strides,
-                Argument::Terms(_) => Terms::new(block).strides(),
-            };
-            kernel.arrays.iter().map(of).collect()
-        };
-        let kernels = plan.all_stages().flat_map(|stage| &stage.kernels);
-        let jobs: Vec<_> = kernels
-            .map(|kernel| (&kernel.stencil, strides(kernel)))
-            .collect();
-        let (next, compiled) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
-        self.pool.run(&|_| {
-            let take =
-                || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&job| job < jobs.len());
-            for job in std::iter::from_fn(take) {
-                let kernel = self.jit.compile_with_strides(jobs[job].0, &jobs[job].1);
-                compiled
-                    .lock()
-                    .expect("no thread panics with the lock")
-                    .push((job, kernel));
-            }
-        });
-        let mut compiled = compiled
-            .into_inner()
-            .expect("no thread panics with the lock");
-        compiled.sort_by_key(|&(job, _)| job);
-        let mut compiled = compiled.into_iter().map(|(_, kernel)| kernel);
-        for stage in plan.all_stages() {
-            let kernels = compiled
-                .by_ref()
-                .take(stage.kernels.len())
-                .collect::<Result<_, _>>()?;
-            self.kernels.insert(key(stage), kernels);
-        }
+        let compile = |stencil: &_, strides: &_| self.jit.compile_with_strides(stencil, strides);
+        let terms = Terms::new(block).strides();
+        (self.kernels).compile(plan, store, terms, &self.pool, compile)?;
         plan.slots()
             .into_iter()
             .try_for_each(|slot| Ok(store[slot].tensor.prefetch(&Host)?))
     }
 
     fn source(&self, plan: &StepPlan) -> Vec<String> {
-        let kernels = plan.all_stages().flat_map(|stage| self.kernels(stage));
+        let kernels = plan.all_stages().flat_map(|stage| self.kernels.of(stage));
         kernels.map(|kernel| kernel.source().to_owned()).collect()
     }
 

@@ -37,7 +37,7 @@ pub(super) fn run(
         Bound::new(
             work,
             phase,
-            cpu.kernels(&phase.stage),
+            cpu.kernels.of(&phase.stage),
             &views,
             &mut rows,
             cpu.flush_subnormals,

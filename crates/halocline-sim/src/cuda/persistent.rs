@@ -186,9 +186,8 @@ fn images(work: &Work<'_>, store: &Store) -> (Vec<i64>, Tables) {
     let (pass, field) = (work.pass, |slot: Slot| &work.model.fields[slot.field()]);
     let mut wanted: Vec<_> = pass.phases.iter().map(|it| it.images.clone()).collect();
     // The last phase leaves the ghosts as the first needs them.
-    let stale = (pass.needs.iter()).filter(|(slot, _)| pass.written.contains(slot));
     let last = wanted.last_mut().expect("a step has a stage");
-    last.extend(stale.map(|(&slot, ghosts)| {
+    last.extend(pass.recurring_needs().map(|(&slot, ghosts)| {
         let images = Images::new(
             field(slot),
             work.block,

@@ -2,8 +2,6 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use halocline_codegen::Type;
 use halocline_jit::Pool;
@@ -15,8 +13,8 @@ use super::routines::Routines;
 use super::sums::Accumulator;
 use crate::Result;
 use crate::cells::{Cells, Index};
-use crate::engine::{Store, Total, Work};
-use crate::plan::{Argument, Block, Geometry, KernelPlan, Phase, StagePlan, StepPlan};
+use crate::engine::{Kernels, Store, Total, Work};
+use crate::plan::{Argument, Block, Geometry, Phase, StepPlan};
 
 /// The terms of a reduction pass through a scratch array of this many cells, which is small enough
 /// to stay in the second-level cache of a large card.
@@ -25,8 +23,7 @@ const TERMS: i64 = if cfg!(test) { 1 << 9 } else { 1 << 21 };
 #[derive(Debug)]
 pub(super) struct Stages {
     jit: CudaJit,
-    /// By step, stage and whether it reduces.
-    kernels: HashMap<(usize, usize, bool), Vec<CudaStencil>>,
+    kernels: Kernels<CudaStencil>,
     /// One scratch array for each reduction of a stage.
     terms: Vec<SharedTensor<u8>>,
     /// By reduction.
@@ -37,7 +34,7 @@ impl Stages {
     pub(super) fn new(jit: CudaJit) -> Self {
         Self {
             jit,
-            kernels: HashMap::new(),
+            kernels: Kernels::new(),
             terms: Vec::new(),
             sums: HashMap::new(),
         }
@@ -51,29 +48,10 @@ impl Stages {
         pool: &Pool,
     ) -> Result<()> {
         let scratch = scratch(block, [0; 3]);
-        let strides = |kernel: &KernelPlan| -> Vec<Index> {
-            let of = |argument: &Argument| match *argument {
-                Argument::Buffer(slot) => store[slot].geometry.strides,
-                Argument::Terms(_) => scratch.strides,
-            };
-            kernel.arrays.iter().map(of).collect()
-        };
-        let kernels = plan.all_stages().flat_map(|stage| &stage.kernels);
-        let jobs: Vec<_> = kernels
-            .map(|kernel| (&kernel.stencil, strides(kernel), OnceLock::new()))
-            .collect();
-        let (next, jit) = (AtomicUsize::new(0), &self.jit);
-        pool.run(&|_| {
-            while let Some((stencil, strides, done)) =
-                jobs.get(next.fetch_add(1, Ordering::Relaxed))
-            {
-                done.get_or_init(|| jit.compile_stencil_with_strides(stencil, strides));
-            }
-        });
-        let mut compiled = jobs.into_iter().filter_map(|(.., done)| done.into_inner());
+        let compile =
+            |stencil: &_, strides: &_| self.jit.compile_stencil_with_strides(stencil, strides);
+        (self.kernels).compile(plan, store, scratch.strides, pool, compile)?;
         for stage in plan.all_stages() {
-            let kernels = compiled.by_ref().take(stage.kernels.len());
-            (self.kernels).insert(key(stage), kernels.collect::<Result<_, _>>()?);
             while self.terms.len() < stage.info.reductions.len() {
                 let terms = SharedTensor::zeros(scratch.len as usize * size_of::<f64>())?;
                 terms.prefetch(self.jit.device())?;
@@ -84,7 +62,7 @@ impl Stages {
     }
 
     pub(super) fn source(&self, plan: &StepPlan) -> Vec<String> {
-        let kernels = plan.all_stages().flat_map(|s| &self.kernels[&key(s)]);
+        let kernels = plan.all_stages().flat_map(|s| self.kernels.of(s));
         kernels.map(|it| it.cubin().source().to_owned()).collect()
     }
 
@@ -151,7 +129,7 @@ impl Stages {
         let plan = &phase.stage.kernels[kernel];
         let mut buffers: BTreeMap<_, _> = store.iter_mut().collect();
         let mut terms: Vec<_> = self.terms.iter_mut().map(Some).collect();
-        let mut launch = self.kernels[&key(&phase.stage)][kernel].launch();
+        let mut launch = self.kernels.of(&phase.stage)[kernel].launch();
         for (array, argument) in plan.stencil.arrays().iter().zip(&plan.arrays) {
             let found = match *argument {
                 Argument::Buffer(slot) => (buffers.remove(&phase.slot(slot)))
@@ -171,10 +149,6 @@ impl Stages {
         routines.count_launch();
         Ok(launch.raw_region(cells.ranges())?.queue()?)
     }
-}
-
-fn key(stage: &StagePlan) -> (usize, usize, bool) {
-    (stage.step, stage.number, stage.reduces)
 }
 
 /// A scratch array for terms, with its first cell at `first`.

@@ -1,6 +1,5 @@
 //! Takes most steps of a run in a persistent kernel, where the plan has one.
 
-use std::rc::Rc;
 use std::time::Instant;
 
 use super::{Engine, Node, Sorted, Work};
@@ -22,10 +21,7 @@ impl Engine {
         let Some(Ok(cycle)) = plan.cycle.as_ref().filter(|_| steps >= Cycle::SHORTEST_RUN) else {
             return Ok(steps);
         };
-        let planned = || Rc::new(plan.pass(model, &self.block, PassKind::Cycle));
-        let planned = (self.passes.entry((step, PassKind::Cycle)))
-            .or_insert_with(planned)
-            .clone();
+        let planned = self.planned(model, (step, plan), PassKind::Cycle);
         let ((pass, schedule), reserved) = (&*planned, u64::from(plan.last_stages.is_some()));
         while let rounds @ 1.. = cycle.rounds(steps - reserved) {
             let refresh = self.start_refresh(model, pass)?;

@@ -131,11 +131,7 @@ impl Engine {
     /// Makes the exchange plan that repeats of `pass` will use, and sends zeros through it, so that
     /// its buffers have memory and its connections are open before the time loop. Collective.
     pub(super) fn prepare_exchange(&mut self, model: &Model, pass: &Pass) -> Result<()> {
-        let changing = pass
-            .needs
-            .iter()
-            .filter(|(slot, _)| pass.written.contains(slot));
-        let wanted = changing.map(|(slot, ghosts)| Wanted {
+        let wanted = pass.recurring_needs().map(|(slot, ghosts)| Wanted {
             field: slot.field(),
             ghosts: ghosts.along(self.block.split),
             periodic: pass.periodic[slot],

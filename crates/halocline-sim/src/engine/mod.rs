@@ -6,6 +6,7 @@ mod counters;
 mod cycles;
 mod failure;
 mod halos;
+mod kernels;
 mod memory;
 mod points;
 mod totals;
@@ -20,6 +21,7 @@ pub use counters::Counters;
 use failure::{Failure, PASSES_BETWEEN_CHECKS};
 use halocline_domain::{Decomposition, World};
 use halos::Halos;
+pub(crate) use kernels::Kernels;
 pub(crate) use memory::{Memory, try_resize, try_zeros};
 pub(crate) use points::{Node, Sorted, Traces};
 pub(crate) use totals::Total;
@@ -154,8 +156,8 @@ impl Engine {
                 fitted.and_then(|()| self.backend.prepare(&plan, &self.block, &mut self.store));
             agree(&self.world, ready)?;
             if let Ok(tiling) = &plan.skewed {
-                let (deepest, _) = plan.pass(model, &self.block, PassKind::Skewed(tiling.depth));
-                self.prepare_exchange(model, &deepest)?;
+                let deepest = self.planned(model, (step, &plan), PassKind::Skewed(tiling.depth));
+                self.prepare_exchange(model, &deepest.0)?;
             }
             self.prepared.insert(step);
         }
@@ -173,12 +175,7 @@ impl Engine {
         self.interrupted = true;
         let left = self.cycles(model, (step, &plan), &nodes, steps)?;
         for (number, kind) in plan.passes(left).enumerate() {
-            let planned = || Rc::new(plan.pass(model, &self.block, kind));
-            let planned = self
-                .passes
-                .entry((step, kind))
-                .or_insert_with(planned)
-                .clone();
+            let planned = self.planned(model, (step, &plan), kind);
             self.pass(model, step, &planned, &nodes, &mut totals)?;
             // The CPU has its memory and kernels before the run, so only a bug can fail it here.
             if !self.machine.on_gpu {
@@ -205,6 +202,17 @@ impl Engine {
             );
         }
         Ok(())
+    }
+
+    /// A pass of a step, planned when it is first wanted.
+    fn planned(
+        &mut self,
+        model: &Model,
+        (step, plan): (usize, &StepPlan),
+        kind: PassKind,
+    ) -> Rc<(Pass, Schedule)> {
+        let new = || Rc::new(plan.pass(model, &self.block, kind));
+        self.passes.entry((step, kind)).or_insert_with(new).clone()
     }
 
     fn pass(

@@ -200,6 +200,11 @@ impl Pass {
         self.phases.last().map_or([0; 3], |phase| phase.lag)
     }
 
+    /// The needs that it leaves stale, so that a repeat has to refresh them.
+    pub(crate) fn recurring_needs(&self) -> impl Iterator<Item = (&Slot, &Ghosts)> {
+        (self.needs.iter()).filter(|(slot, _)| self.written.contains(slot))
+    }
+
     /// Has it ask for the ghosts that a `deeper` pass of the same stages needs.
     pub(crate) fn exchange_like(&mut self, deeper: &Self) {
         for (slot, ghosts) in &mut self.needs {

@@ -5,6 +5,8 @@ use ndarray::Array2;
 use super::Sim;
 use super::collective::dirty_bit;
 use crate::cells::show;
+use crate::handles::Key;
+use crate::model::Table;
 use crate::plan::{self, Slot, StepPlan};
 use crate::{Counters, Receivers, Reduction, Result, Step};
 
@@ -19,13 +21,7 @@ impl<const D: usize> Sim<D> {
     /// Ask for many steps at once where you can: they then share their passes over memory, and
     /// their exchanges.
     pub fn run(&mut self, step: &Step, steps: usize) -> Result<()> {
-        let table = &self.model.steps;
-        let checked = table
-            .check(step.0)
-            .and_then(|step| match self.engine.interrupted {
-                true => Err(table.error(step, INTERRUPTED)),
-                false => Ok(step),
-            });
+        let checked = self.uninterrupted(&self.model.steps, step.0);
         let label = self.model.steps.label(step.0);
         let call = format_args!(
             "run {steps} of {label}, from number {}",
@@ -113,15 +109,17 @@ impl<const D: usize> Sim<D> {
     pub fn take_traces(&mut self, receivers: Receivers) -> Result<Array2<f64>> {
         let table = &self.model.receivers;
         let call = format_args!("take the traces of {}", table.label(receivers.0));
-        let checked =
-            table
-                .check(receivers.0)
-                .and_then(|receivers| match self.engine.interrupted {
-                    true => Err(table.error(receivers, INTERRUPTED)),
-                    false => Ok(receivers),
-                });
-        let receivers = self.open(call, checked)?;
+        let receivers = self.open(call, self.uninterrupted(table, receivers.0))?;
         self.engine.take_traces(&self.model, receivers)
+    }
+
+    /// Checks `key`, and that no run has failed midway.
+    fn uninterrupted<T>(&self, table: &Table<T>, key: Key) -> Result<usize> {
+        let index = table.check(key)?;
+        match self.engine.interrupted {
+            true => Err(table.error(index, INTERRUPTED)),
+            false => Ok(index),
+        }
     }
 
     /// The work that this rank has done so far.
