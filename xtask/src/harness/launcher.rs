@@ -110,7 +110,7 @@ impl<'a> Launcher<'a> {
             .current_dir(&self.folder)
             .envs(self.setup.environment())
             .envs(self.env.iter().cloned())
-            // Launchers that share a session folder race to create and remove it.
+            // Open MPI launchers that share a temporary folder race to create and remove it.
             .env("OMPI_MCA_orte_tmpdir_base", &self.folder)
             .env("EXPECTED_RANKS", job.ranks.unwrap_or(1).to_string())
             .env("MPI_SETUP", self.setup.to_string())
